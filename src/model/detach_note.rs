@@ -11,6 +11,8 @@ pub const HASH_LABEL: &str = "pod-template-hash";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DetachNote {
+    /// The pod that it was written on. `kubectl debug --copy-to` copies annotations to another.
+    pub uid: Option<String>,
     /// The value of the label that was removed.
     pub hash: String,
     pub replica_set: String,

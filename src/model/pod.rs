@@ -99,14 +99,16 @@ impl Pod {
         }
     }
 
-    /// The name of its ReplicaSet, if that looks like a Deployment's.
+    /// The name of its ReplicaSet, if that looks like a Deployment's. A detached pod keeps it,
+    /// whatever else adopts the pod.
     pub fn replica_set(&self) -> Option<&str> {
         let is_hashed = self.detached.is_some() || self.labels.contains_key(HASH_LABEL);
         let owner = self
             .owner
             .as_ref()
             .filter(|it| is_hashed && it.kind == "ReplicaSet");
-        owner.map(|it| it.name.as_str())
+        let noted = self.detached.as_ref().map(|it| &it.note.replica_set);
+        owner.map(|it| &it.name).or(noted).map(String::as_str)
     }
 
     /// Whether it has `emptyDir` data that its annotations don't give up.
@@ -231,13 +233,10 @@ fn ownership(metadata: &PodMetadata) -> (Option<Owner>, Option<Box<Detached>>) {
     let controller = references()
         .find(|it| it.controller)
         .map(|it| owner(&it.kind, &it.name));
-    let Stored::Valid(note) = Stored::<DetachNote>::decode(
-        metadata
-            .annotations
-            .get(DetachNote::KEY)
-            .map(String::as_str),
-    ) else {
-        return (controller, None);
+    let text = metadata.annotations.get(DetachNote::KEY);
+    let note = match Stored::<DetachNote>::decode(text.map(String::as_str)) {
+        Stored::Valid(note) if note.uid.as_ref().is_none_or(|it| *it == metadata.uid) => note,
+        _ => return (controller, None),
     };
     let deployment = references()
         .find(|it| !it.controller && it.kind == "Deployment" && it.name == note.deployment);

@@ -46,6 +46,7 @@ fn pending(name: &str) -> Pod {
 /// As the API server would send it, detached while this many pods were available.
 fn detached(name: &str, available: usize) -> Pod {
     let note = DetachNote {
+        uid: Some(name.into()),
         hash: "1".into(),
         replica_set: "web-1".into(),
         deployment: "web".into(),

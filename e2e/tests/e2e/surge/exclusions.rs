@@ -59,6 +59,21 @@ fn an_excluded_pod_is_never_detached_unless_its_annotation_asks_for_it() {
     );
 }
 
+/// Such as one that was given its permissions by hand, for 0.1.
+#[test]
+fn an_account_that_may_not_read_deployments_still_evicts() {
+    let Some(cluster) = start() else { return };
+    let account = cluster.user(
+        "by-hand",
+        json!([{
+            "apiGroups": ["", "policy", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"],
+        }]),
+    );
+    let _controller = cluster.controller_as(&account, NO_HOLD);
+
+    is_only_evicted(&cluster, sole_replica());
+}
+
 #[track_caller]
 fn assert_left_with_no_surge(app: &App) {
     app.cluster.wait_left(&app.first_pod);

@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use e2e::{Cluster, deployment, json, secs, wait_until};
+use e2e::{Cluster, Manifest, deployment, json, node, pod, secs, wait_until};
 
 use super::app::{App, HASH, budget_for_every_replica, sole_replica};
 use super::{NO_HOLD, run_cases, start};
@@ -33,6 +33,8 @@ fn a_change_to_the_node_or_the_deployment_halfway_leaves_no_pod_detached() {
             ("rolled-unready", a_rollout_may_drop_an_unready_pod),
             ("deleted", the_deployment_is_deleted),
             ("dead", the_node_dies),
+            ("copied", the_pod_is_copied),
+            ("adopted", another_controller_adopts_the_pod),
         ],
     );
 }
@@ -190,6 +192,35 @@ fn the_node_dies(cluster: &Cluster) {
     app.let_replacements_start();
     app.wait_moved(1);
     app.assert_always(0, 2);
+}
+
+/// As `kubectl debug --copy-to` does it: with the annotations, and without the labels.
+fn the_pod_is_copied(cluster: &Cluster) {
+    let app = detach_sole_replica(cluster);
+    let original = cluster.get(&format!("pods/{}", app.first_pod));
+    let annotations = original["metadata"]["annotations"].clone();
+    let copy = pod("copy").set("metadata.annotations", annotations);
+    let key = format!("{}-debug", cluster.namespace());
+    cluster.create([node(&key), copy.on(&key)]);
+
+    cluster.set_taints(&key, &["debug:NoExecute"]);
+
+    assert!(cluster.wait_left("copy").was_evicted());
+    app.assert_first_pod_stays();
+}
+
+fn another_controller_adopts_the_pod(cluster: &Cluster) {
+    let app = detach_sole_replica(cluster);
+    cluster.create([Manifest::new("v1", "ConfigMap", "other")]);
+    let uid = cluster.get("configmaps/other")["metadata"]["uid"].take();
+    let owner = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": uid, "controller": true,
+    });
+
+    let patch = json!({"metadata": {"ownerReferences": [owner]}});
+    cluster.patch(&format!("pods/{}", app.first_pod), patch);
+
+    assert!(cluster.wait_left(&app.first_pod).was_evicted());
 }
 
 #[test]
