@@ -1,0 +1,119 @@
+//! Waits for a pod's turn at the gate, and gives the turn up if its call hangs.
+
+use std::pin::pin;
+
+use futures::future::OptionFuture;
+use tokio::{
+    sync::SemaphorePermit,
+    time::{Instant, timeout},
+};
+
+use super::{EvictionTask, NextAttempt, sleep_or_wait};
+use crate::{
+    controller::{
+        budget_queue::{BudgetQueue, LONGEST_TURN},
+        context::Context,
+        gate::{Attempt, AttemptResult},
+        queued_view::QueuedView,
+        slots::Lane,
+        store::State,
+    },
+    model::Time,
+};
+
+impl EvictionTask {
+    /// Waits for the pod's turn, and goes through the gate. `None` if something changed meanwhile.
+    pub(super) async fn attempt(
+        &mut self,
+        next: &NextAttempt,
+        since: Instant,
+    ) -> Option<AttemptResult> {
+        let (context, budget) = (self.context.clone(), self.budget.clone());
+        let slots = context.slots.lane(next.lane);
+        let limit = self.gives_up_at().filter(|_| next.lane == Lane::Urgent);
+        let take_turn = async {
+            let failing = self
+                .state
+                .gives_up_at()
+                .filter(|_| next.lane != Lane::Delete);
+            let failing = OptionFuture::from(failing.map(|_| slots.failing.acquire())).await;
+            let likely_refused = OptionFuture::from(
+                next.likely_refused
+                    .then(|| Box::pin(self.wait_while_exhausted(&context, &budget))),
+            )
+            .await;
+            let shares_budget = self.has_budget && next.lane == Lane::Ordinary;
+            let turn = OptionFuture::from(shares_budget.then(|| budget.turn.lock())).await;
+            let open = slots.open.acquire().await;
+            (
+                turn,
+                (slots.prompt.acquire().await, likely_refused),
+                (open, failing),
+            )
+        };
+        let (turn, prompt, _open) = tokio::select! {
+            biased;
+            () = self.queued.wake.notified() => {
+                self.refusal = None;
+                return None;
+            }
+            permits = take_turn => permits,
+            () = sleep_or_wait(limit) => return None,
+        };
+        // Another pod may have used the opening in the budget meanwhile.
+        let next = self
+            .look()
+            .filter(|it| it.worth_an_attempt && it.lane == next.lane)?;
+        let attempt = Attempt {
+            context: &context,
+            queued: &self.queued,
+            deployment: self.deployment.as_deref(),
+            since,
+            state: self.state,
+            origin: self.origin,
+            refused: self.refusal.is_some(),
+            still_refused: next.refused_until.is_some(),
+        };
+        let turn_length = budget.turn_length();
+        // Boxed, so that thousands of waiting tasks don't each have room for a request.
+        let passing = Box::pin(async move {
+            let mut pass = pin!(attempt.pass());
+            if let Ok(result) = timeout(turn_length, &mut pass).await {
+                return Some(result);
+            }
+            drop(turn);
+            if let Ok(result) = timeout(LONGEST_TURN - turn_length, &mut pass).await {
+                return Some(result);
+            }
+            drop(prompt);
+            tokio::select! {
+                biased;
+                result = pass => Some(result),
+                () = sleep_or_wait(limit) => None,
+            }
+        });
+        passing.await
+    }
+
+    /// Takes a slot for an eviction that is likely to be refused, unless its budget opens first.
+    async fn wait_while_exhausted<'a>(
+        &self,
+        context: &'a Context,
+        budget: &BudgetQueue,
+    ) -> Option<SemaphorePermit<'a>> {
+        let mut slot = pin!(context.slots.likely_refused.acquire());
+        loop {
+            tokio::select! {
+                biased;
+                slot = &mut slot => return slot.ok(),
+                () = budget.changes.notified() => {}
+            }
+            let view = |state: &mut State, now: Time| {
+                QueuedView::of(&state.snapshot, &self.queued, now).map(|it| it.is_likely_refused())
+            };
+            if context.store.with(view) != Some(true) {
+                return None;
+            }
+        }
+    }
+}
