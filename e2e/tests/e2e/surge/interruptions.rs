@@ -200,6 +200,7 @@ fn the_pod_is_copied(cluster: &Cluster) {
     let original = cluster.get(&format!("pods/{}", app.first_pod));
     let annotations = original["metadata"]["annotations"].clone();
     let copy = pod("copy").set("metadata.annotations", annotations);
+    let copy = copy.tolerate_for("debug", 3);
     let key = format!("{}-debug", cluster.namespace());
     cluster.create([node(&key), copy.on(&key)]);
 
@@ -211,6 +212,8 @@ fn the_pod_is_copied(cluster: &Cluster) {
 
 fn another_controller_adopts_the_pod(cluster: &Cluster) {
     let app = detach_sole_replica(cluster);
+    let path = format!("pods/{}", app.first_pod);
+    cluster.wait_event(&path, "EvictionBlocked");
     cluster.create([Manifest::new("v1", "ConfigMap", "other")]);
     let uid = cluster.get("configmaps/other")["metadata"]["uid"].take();
     let owner = json!({
@@ -218,7 +221,7 @@ fn another_controller_adopts_the_pod(cluster: &Cluster) {
     });
 
     let patch = json!({"metadata": {"ownerReferences": [owner]}});
-    cluster.patch(&format!("pods/{}", app.first_pod), patch);
+    cluster.patch(&path, patch);
 
     assert!(cluster.wait_left(&app.first_pod).was_evicted());
 }
