@@ -35,6 +35,7 @@ pub fn gather(manifests: &Manifests, preview: &Preview) -> Evidence {
         }
     }
     evidence.deployments = deployments_in(manifests);
+    evidence.selectors = manifests.selectors.values().cloned().collect();
     evidence
 }
 

@@ -61,6 +61,24 @@ impl<'a> Field<'a> {
         check(self.text()?).map_err(|problem| self.fault(problem))
     }
 
+    /// Passes if it isn't set.
+    pub fn whole_number(&self, most: u64) -> Checked {
+        let is_valid = !self.is_set() || self.value.as_u64().is_some_and(|it| it <= most);
+        self.require(
+            is_valid,
+            format_args!("write a number up to {most}, without quotes"),
+        )
+    }
+
+    /// Passes if it isn't set.
+    pub fn optionally_one_of(&self, words: &[&str]) -> Checked {
+        if self.is_set() {
+            self.one_of(words)
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn one_of(&self, words: &[&str]) -> Checked {
         let word = self.text()?;
         if words.contains(&word) {
@@ -80,6 +98,14 @@ impl<'a> Field<'a> {
         items.try_for_each(|(index, value)| {
             let parent = Some((self, PathSegment::Index(index)));
             check(&Field { value, parent })
+        })
+    }
+
+    /// Refuses each of these fields here, since it belongs in `place`.
+    pub fn refuse_misplaced(&self, names: &[&str], place: &Field) -> Checked {
+        names.iter().try_for_each(|name| {
+            let field = self.get(name);
+            field.require(!field.is_set(), format_args!("move it to {place}"))
         })
     }
 

@@ -24,6 +24,7 @@ use crate::{
         Budget, Node, Pod,
         budget::BudgetStatus,
         deployment::{Deployment, ReplicaSet},
+        pod_selectors::PodSelectors,
         workload::Workload,
     },
     scheduling::Inventory,
@@ -42,6 +43,8 @@ pub struct Manifests {
     pub budgets: BTreeMap<Key, Budget>,
     pub deployments: BTreeMap<Key, Deployment>,
     pub replica_sets: BTreeMap<Key, ReplicaSet>,
+    /// Of Services and NetworkPolicies, keyed by the object, such as `Service shop/web`.
+    pub selectors: BTreeMap<String, PodSelectors>,
     pub inventory: Inventory,
 }
 
@@ -98,6 +101,7 @@ impl Manifests {
                 self.inventory.add_pod(template.0);
             }
             Object::Budget(it) => drop(self.budgets.insert(key(&it.namespace, &it.name), *it)),
+            Object::Selectors(it) => drop(self.selectors.insert(it.object.clone(), it)),
             Object::Claim(claim) => self.inventory.add_claim(*claim),
             Object::Volume(volume) => self.inventory.add_volume(*volume),
             Object::Namespace(namespace) => self.inventory.add_namespace(*namespace),

@@ -8,6 +8,7 @@ use crate::{
     model::{
         Budget, Node, Pod,
         deployment::{Deployment, ReplicaSet},
+        pod_selectors::{NetworkPolicy, PodSelectors, Service},
         text,
         workload::{self, Workload},
     },
@@ -15,7 +16,21 @@ use crate::{
 };
 
 /// The API groups of the kinds that we read. A custom resource may be called `Node` or `Job` too.
-const GROUPS: [&str; 5] = ["", "apps", "batch", "policy", "extensions"];
+const GROUPS: [&str; 6] = [
+    "",
+    "apps",
+    "batch",
+    "policy",
+    "networking.k8s.io",
+    "extensions",
+];
+
+/// Where a pod, a workload and a CronJob have their volumes.
+const VOLUMES: [&str; 3] = [
+    "/spec/volumes",
+    "/spec/template/spec/volumes",
+    "/spec/jobTemplate/spec/template/spec/volumes",
+];
 
 /// What surge reads of a workload of these two kinds.
 #[derive(Clone, Debug)]
@@ -29,6 +44,7 @@ pub enum Object {
     Pod(Box<(Pod, PodInfo)>),
     Budget(Box<Budget>),
     Workload(Box<(Workload, TemplateInfo)>, Option<Box<SurgeFields>>),
+    Selectors(PodSelectors),
     Claim(Box<ClaimInfo>),
     Volume(Box<VolumeInfo>),
     Namespace(Box<NamespaceInfo>),
@@ -36,10 +52,11 @@ pub enum Object {
 
 /// `None` for a kind that we have no use for. `ordinal` is its place in the file.
 pub fn decode(
-    fields: Map<String, Value>,
+    mut fields: Map<String, Value>,
     ordinal: u64,
     namespace: &str,
 ) -> Result<Option<Object>, String> {
+    fields.retain(|_, value| !value.is_null());
     let mut object = Value::Object(fields);
     let kind = kind_of(&object).map_err(|problem| format!("object {ordinal}: {problem}"));
     let Some(kind) = kind? else {
@@ -54,8 +71,25 @@ pub fn decode(
     if metadata["namespace"].is_null() || metadata["namespace"] == "" {
         metadata["namespace"] = namespace.into();
     }
+    default_volume_sources(&mut object);
     let decoded = convert(kind, &object).map(Some);
     decoded.map_err(|problem| format!("{kind} {name}: {problem}"))
+}
+
+/// The API server makes an `emptyDir` of a volume with no source, such as `emptyDir:` with no `{}`.
+fn default_volume_sources(object: &mut Value) {
+    for path in VOLUMES {
+        let volumes = object.pointer_mut(path).and_then(Value::as_array_mut);
+        for volume in volumes
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            if volume.keys().all(|key| key == "name") {
+                volume.insert("emptyDir".to_owned(), Map::new().into());
+            }
+        }
+    }
 }
 
 /// A misspelt kind is refused, since skipping it would silently leave its pods out.
@@ -77,6 +111,8 @@ fn kind_of(object: &Value) -> Result<Option<&'static str>, String> {
         "PersistentVolumeClaim",
         "PersistentVolume",
         "Namespace",
+        "Service",
+        "NetworkPolicy",
     ]
     .into_iter()
     .chain(workloads);
@@ -108,7 +144,15 @@ fn convert(kind: &str, object: &Value) -> Result<Object, String> {
             pod.ready |= object["status"]["conditions"].is_null() && !pod.pending && !pod.finished;
             Object::Pod(Box::new((pod, typed(object)?)))
         }
-        "PersistentVolumeClaim" => Object::Claim(typed(object)?),
+        "Service" => {
+            validate::service(&root)?;
+            Object::Selectors(typed::<Service>(object)?.into())
+        }
+        "NetworkPolicy" => Object::Selectors(typed::<NetworkPolicy>(object)?.into()),
+        "PersistentVolumeClaim" => {
+            validate::claim(&root)?;
+            Object::Claim(typed(object)?)
+        }
         "PersistentVolume" => {
             validate::volume(&root)?;
             Object::Volume(typed(object)?)

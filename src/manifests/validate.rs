@@ -7,7 +7,15 @@ use super::{
 };
 use crate::model::{Effect, names, taint};
 
-const SCHEDULING: [&str; 4] = ["tolerations", "nodeSelector", "nodeName", "affinity"];
+const SCHEDULING: [&str; 5] = [
+    "tolerations",
+    "nodeSelector",
+    "nodeName",
+    "affinity",
+    "topologySpreadConstraints",
+];
+const AFFINITIES: [&str; 3] = ["nodeAffinity", "podAffinity", "podAntiAffinity"];
+const LARGEST_COUNT: u64 = i32::MAX as u64;
 
 pub fn node(node: &Field) -> Checked {
     labels(&node.get("metadata").get("labels"))?;
@@ -29,22 +37,42 @@ pub fn budget(budget: &Field) -> Checked {
     let amounts = [spec.get("minAvailable"), spec.get("maxUnavailable")];
     let both = amounts.iter().all(Field::is_set);
     spec.require(!both, "set minAvailable or maxUnavailable, not both")?;
-    for amount in amounts.iter().filter(|it| it.is_set()) {
-        let percent = amount
-            .value
-            .as_str()
-            .and_then(|it| it.strip_suffix('%')?.parse::<u8>().ok());
-        let valid = amount.value.is_u64() || percent.is_some_and(|it| it <= 100);
-        amount.require(
-            valid,
-            "write a number of pods without quotes, or a percentage such as 50%",
-        )?;
-    }
+    amounts.iter().try_for_each(|it| pod_count(it, 100))?;
+    let unhealthy = spec.get("unhealthyPodEvictionPolicy");
+    unhealthy.optionally_one_of(&["IfHealthyBudget", "AlwaysAllow"])?;
     label_selector(&spec.get("selector"))
 }
 
+fn pod_count(amount: &Field, most_percent: u64) -> Checked {
+    let percent = (amount.value.as_str()).and_then(|it| it.strip_suffix('%')?.parse::<u64>().ok());
+    amount.require(
+        !amount.is_set()
+            || amount.value.as_u64().is_some_and(|it| it <= LARGEST_COUNT)
+            || percent.is_some_and(|it| it <= most_percent),
+        "write a number of pods without quotes, or a percentage such as 50%",
+    )
+}
+
+pub fn service(service: &Field) -> Checked {
+    let spec = service.get("spec");
+    let selector = spec.get("selector");
+    let nested = selector.get("matchLabels");
+    nested.require(
+        !nested.value.is_object(),
+        format_args!("a Service has its labels directly under {selector}"),
+    )?;
+    labels(&selector)
+}
+
+pub fn claim(claim: &Field) -> Checked {
+    // `volumeMode` is listed so that it isn't taken for a slip.
+    (claim.get("spec")).check_spelling(&["accessModes", "volumeName", "volumeMode"])
+}
+
 pub fn volume(volume: &Field) -> Checked {
+    labels(&volume.get("metadata").get("labels"))?;
     let spec = volume.get("spec");
+    spec.check_spelling(&["nodeAffinity"])?;
     let affinity = spec.get("nodeAffinity");
     let required = affinity.get("required");
     affinity.require(
@@ -63,35 +91,47 @@ pub fn workload(workload: &Field, kind: &str) -> Checked {
     template.require(template.is_set(), "it is missing; add the pod's template")?;
     let place = template.get("spec");
     for outer in [&workload.get("spec"), &spec] {
-        refuse_misplaced(outer, &place)?;
+        outer.refuse_misplaced(&SCHEDULING, &place)?;
+    }
+    spec.check_spelling(&["replicas", "strategy"])?;
+    for count in ["replicas", "minReadySeconds", "backoffLimit"] {
+        spec.get(count).whole_number(LARGEST_COUNT)?;
+    }
+    if kind == "Deployment" {
+        strategy(&spec.get("strategy"))?;
     }
     pod(&template)
+}
+
+fn strategy(strategy: &Field) -> Checked {
+    strategy.check_spelling(&["type", "rollingUpdate"])?;
+    let kind = strategy.get("type");
+    if !kind.text()?.is_empty() {
+        kind.one_of(&["RollingUpdate", "Recreate"])?;
+    }
+    let rolling = strategy.get("rollingUpdate");
+    strategy.refuse_misplaced(&["maxSurge"], &rolling)?;
+    rolling.check_spelling(&["maxSurge", "maxUnavailable"])?;
+    pod_count(&rolling.get("maxSurge"), LARGEST_COUNT)
 }
 
 pub fn pod(pod: &Field) -> Checked {
     let (metadata, spec) = (pod.get("metadata"), pod.get("spec"));
     spec.require(spec.value.is_object(), "it is missing; add the pod's spec")?;
-    refuse_misplaced(pod, &spec)?;
-    (spec.get("containers")).each(|container| refuse_misplaced(container, &spec))?;
+    pod.refuse_misplaced(&SCHEDULING, &spec)?;
+    (spec.get("containers")).each(|container| container.refuse_misplaced(&SCHEDULING, &spec))?;
     spec.check_spelling(&SCHEDULING)?;
     labels(&metadata.get("labels"))?;
     labels(&spec.get("nodeSelector"))?;
     spec.get("nodeName").text()?;
     spec.get("tolerations").each(toleration)?;
     let affinity = spec.get("affinity");
-    affinity.check_spelling(&["nodeAffinity", "podAffinity", "podAntiAffinity"])?;
+    spec.refuse_misplaced(&AFFINITIES, &affinity)?;
+    affinity.check_spelling(&AFFINITIES)?;
     let affinity = affinity.get("nodeAffinity");
     affinity.check_spelling(&[REQUIRED, PREFERRED])?;
     node_selector(&affinity.get(REQUIRED))?;
     validate_placement::pod_spec(&spec)
-}
-
-/// Refuses a scheduling field in `outer`, since it belongs in the pod's spec at `place`.
-fn refuse_misplaced(outer: &Field, place: &Field) -> Checked {
-    SCHEDULING.into_iter().try_for_each(|name| {
-        let field = outer.get(name);
-        field.require(!field.is_set(), format_args!("move it to {place}"))
-    })
 }
 
 fn toleration(toleration: &Field) -> Checked {

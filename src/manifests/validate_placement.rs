@@ -9,7 +9,6 @@ use crate::{model::names, scheduling::quantity::Quantity};
 const POLICIES: [&str; 2] = ["Honor", "Ignore"];
 
 pub fn pod_spec(spec: &Field) -> Checked {
-    spec.check_spelling(&["topologySpreadConstraints"])?;
     for list in ["containers", "initContainers"] {
         spec.get(list).each(container)?;
     }
@@ -26,17 +25,19 @@ pub fn pod_spec(spec: &Field) -> Checked {
 
 fn container(container: &Field) -> Checked {
     container.check_spelling(&["resources"])?;
-    resources(&container.get("resources"))?;
+    let own = container.get("resources");
+    container.refuse_misplaced(&["requests", "limits"], &own)?;
+    resources(&own)?;
     container.get("ports").each(|port| {
-        let number = port.get("hostPort");
-        let is_valid = !number.is_set() || number.value.as_u64().is_some_and(|it| it <= 65535);
-        number.require(is_valid, "write a number up to 65535, without quotes")
+        port.get("containerPort").whole_number(65535)?;
+        port.get("hostPort").whole_number(65535)
     })
 }
 
 fn resources(resources: &Field) -> Checked {
     resources.check_spelling(&["requests", "limits"])?;
     let (requests, limits) = (resources.get("requests"), resources.get("limits"));
+    resources.refuse_misplaced(&["cpu", "memory"], &requests)?;
     for list in [&requests, &limits] {
         for name in list.value.as_object().into_iter().flat_map(|it| it.keys()) {
             let amount = list.get(name);
@@ -103,9 +104,8 @@ fn spread(constraint: &Field) -> Checked {
         number.require(is_positive, "write a whole number above 0, without quotes")?;
     }
     (constraint.get("whenUnsatisfiable")).one_of(&["DoNotSchedule", "ScheduleAnyway"])?;
-    let policies = ["nodeAffinityPolicy", "nodeTaintsPolicy"].map(|it| constraint.get(it));
-    for policy in policies.iter().filter(|it| it.is_set()) {
-        policy.one_of(&POLICIES)?;
+    for policy in ["nodeAffinityPolicy", "nodeTaintsPolicy"] {
+        constraint.get(policy).optionally_one_of(&POLICIES)?;
     }
     selected_pods(constraint)
 }

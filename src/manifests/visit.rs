@@ -125,7 +125,7 @@ impl<'de> Visitor<'de> for ObjectVisitor<'_, '_> {
                     item_kind: item_kind.filter(|kind| !kind.is_empty()),
                 })?;
             } else {
-                fields.insert(key, entries.next_value_seed(ValueVisitor(limits))?);
+                fields.insert(key, entries.next_value_seed(ValueVisitor::new(limits))?);
             }
         }
         if !is_list && !fields.is_empty() {
@@ -140,7 +140,33 @@ impl<'de> Visitor<'de> for ObjectVisitor<'_, '_> {
 
 /// Reads any value, and counts it against the limits as it grows, before an alias can fill the memory.
 #[derive(Clone, Copy)]
-struct ValueVisitor<'a>(&'a Limits);
+struct ValueVisitor<'a> {
+    limits: &'a Limits,
+    /// The value is one of [`MAPS`].
+    keeps_nulls: bool,
+}
+
+/// In these the API server reads a null as an empty entry. Anywhere else it is a field that is left
+/// out, as a Helm template writes for a value that isn't set.
+const MAPS: [&str; 8] = [
+    "labels",
+    "matchLabels",
+    "selector",
+    "nodeSelector",
+    "requests",
+    "limits",
+    "allocatable",
+    "capacity",
+];
+
+impl<'a> ValueVisitor<'a> {
+    fn new(limits: &'a Limits) -> Self {
+        Self {
+            limits,
+            keeps_nulls: false,
+        }
+    }
+}
 
 impl<'de> DeserializeSeed<'de> for ValueVisitor<'_> {
     type Value = Value;
@@ -148,7 +174,7 @@ impl<'de> DeserializeSeed<'de> for ValueVisitor<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         let value = deserializer.deserialize_any(self)?;
         let text_bytes = value.as_str().map_or(0, str::len);
-        self.0.count_value(text_bytes).map_err(Error::custom)?;
+        self.limits.count_value(text_bytes).map_err(Error::custom)?;
         Ok(value)
     }
 }
@@ -176,8 +202,14 @@ impl<'de> Visitor<'de> for ValueVisitor<'_> {
         Ok(value.into())
     }
 
+    /// kubectl sends `3.0` as 3, and Helm writes a million as `1e+06`.
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
+        let is_whole = value.fract() == 0.0 && value.abs() < i64::MAX as f64;
+        Ok(if is_whole {
+            (value as i64).into()
+        } else {
+            value.into()
+        })
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Value, E> {
@@ -199,8 +231,15 @@ impl<'de> Visitor<'de> for ValueVisitor<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut map = Map::new();
         while let Some(key) = entries.next_key::<String>()? {
-            self.0.count_value(key.len()).map_err(Error::custom)?;
-            map.insert(key, entries.next_value_seed(self)?);
+            self.limits.count_value(key.len()).map_err(Error::custom)?;
+            let keeps_nulls = MAPS.contains(&key.as_str());
+            let value = entries.next_value_seed(Self {
+                keeps_nulls,
+                ..self
+            })?;
+            if self.keeps_nulls || !value.is_null() {
+                map.insert(key, value);
+            }
         }
         Ok(map.into())
     }

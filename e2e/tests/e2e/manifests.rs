@@ -4,6 +4,8 @@ use std::fs::{self, File};
 
 use e2e::{Options, Sandbox, Value, binary, json};
 
+use crate::warnings::kinds;
+
 const NODES: &str = "\
 apiVersion: v1
 kind: Node
@@ -271,6 +273,196 @@ fn a_misplaced_field_or_a_bad_selector_is_refused_with_the_field_and_the_fix() {
 }
 
 #[test]
+fn a_slip_that_would_change_the_plan_is_refused_with_the_field_and_the_fix() {
+    assert_refused(&[
+        (
+            "podAntiAffinity: {}",
+            "spec.podAntiAffinity",
+            "move it to spec.template.spec.affinity",
+        ),
+        (
+            "containers: [{resources: {cpu: 1}}]",
+            "resources.cpu",
+            "containers[0].resources.requests",
+        ),
+        (
+            "containers: [{requests: {cpu: 1}}]",
+            "[0].requests",
+            "containers[0].resources",
+        ),
+        (
+            "containers: [{ports: [{containerPort: '80'}]}]",
+            "containerPort",
+            "without quotes",
+        ),
+    ]);
+    let template = "template: {spec: {}}";
+    for (kind, spec, words) in [
+        (
+            "Deployment",
+            "replicas: '3'",
+            "spec.replicas: write a number",
+        ),
+        (
+            "Deployment",
+            "replicas: 1.5",
+            "spec.replicas: write a number",
+        ),
+        ("StatefulSet", "replica: 3", "did you mean replicas?"),
+        (
+            "Deployment",
+            "topologySpreadConstraints: []",
+            "move it to spec.template.spec",
+        ),
+        (
+            "Deployment",
+            "strategy: {type: recreate}",
+            "did you mean Recreate?",
+        ),
+        (
+            "Deployment",
+            "strategy: {maxSurge: 0}",
+            "move it to spec.strategy.rollingUpdate",
+        ),
+        (
+            "Deployment",
+            "strategy: {rollingUpdate: {maxSurge: '2'}}",
+            "maxSurge: write a number of pods",
+        ),
+        (
+            "PodDisruptionBudget",
+            "unhealthyPodEvictionPolicy: alwaysAllow",
+            "did you mean AlwaysAllow?",
+        ),
+        (
+            "PersistentVolume",
+            "nodeAfinity: {}",
+            "did you mean nodeAffinity?",
+        ),
+        (
+            "PersistentVolumeClaim",
+            "volumename: v",
+            "did you mean volumeName?",
+        ),
+        (
+            "Service",
+            "selector: {matchLabels: {app: web}}",
+            "directly under spec.selector",
+        ),
+    ] {
+        let error = refusal(format!(
+            "kind: {kind}\nmetadata: {{name: x}}\nspec: {{{spec}, {template}}}"
+        ));
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+/// The plan for a drain of the node `a`.
+fn drain_plan(objects: &str) -> Value {
+    let sandbox = Sandbox::default();
+    sandbox.write("all.yaml", format!("{NODES}---\n{objects}"));
+    let plan = "plan a taint-evictor/drain:NoSchedule -f all.yaml -o json";
+    sandbox.cli(plan).json()
+}
+
+#[test]
+fn nulls_and_numbers_are_read_as_kubectl_and_the_server_read_them() {
+    let clean = drain_plan(
+        "
+kind: Node
+metadata: {name: b}
+spec: {taints: [{key: k, effect: PreferNoSchedule}]}
+status: {allocatable: {cpu: 1250m, memory: 1G}}
+---
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 3
+  template:
+    spec:
+      containers: [{resources: {requests: {cpu: 500m, memory: 1M}}}]
+      volumes: [{name: tmp, emptyDir: {}}]
+",
+    );
+    let rendered = drain_plan(
+        "
+kind: Node
+metadata: {name: b, uid: null}
+spec: {taints: [{key: k, value: null, effect: PreferNoSchedule}]}
+status: {allocatable: {cpu: 1.25, memory: 1e+09}}
+---
+kind: Deployment
+metadata: {name: web, generation: null}
+spec:
+  replicas: 3.0
+  template:
+    metadata: {name: null, namespace: null}
+    spec:
+      containers: [{resources: {requests: {cpu: 0.5, memory: 1e+06}}}]
+      volumes:
+        - name: tmp
+          emptyDir:
+---
+kind: NetworkPolicy
+metadata: {name: deny}
+spec: {podSelector: null, ingress: null, egress: [{to: null}]}
+---
+kind: Service
+metadata: {name: web}
+spec:
+---
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {volumeMode: Block}
+",
+    );
+    assert_eq!(kinds(&clean, "deployment/web"), ["EmptyDir", "NoOtherNode"]);
+    assert_eq!(rendered["warnings"], clean["warnings"]);
+}
+
+#[test]
+fn a_service_or_a_network_policy_that_selects_by_hash_rules_a_surge_out() {
+    let web = "
+kind: Deployment
+metadata: {name: web, uid: '1'}
+spec: {template: {spec: {}}}
+---
+kind: ReplicaSet
+metadata: {name: web-x, ownerReferences: [{kind: Deployment, name: web, controller: true}]}
+spec: {template: {spec: {}}}
+---
+kind: Pod
+metadata:
+  name: web-x-1
+  labels: {app: web, pod-template-hash: x}
+  ownerReferences: [{kind: ReplicaSet, name: web-x, controller: true}]
+spec: {nodeName: a}
+";
+    let service = |namespace: &str, selector: &str| {
+        format!(
+            "kind: Service\nmetadata: {{name: s, namespace: {namespace}}}\nspec: {{selector: {selector}}}"
+        )
+    };
+    let by_hash = "{pod-template-hash: x}";
+    let policy = format!(
+        "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {{name: p}}\n\
+         spec: {{podSelector: {{matchLabels: {by_hash}}}}}"
+    );
+    for (object, in_the_way) in [
+        (service("default", "{app: web}"), None),
+        (service("other", by_hash), None),
+        (service("default", by_hash), Some("Service default/s")),
+        (policy, Some("NetworkPolicy default/p")),
+    ] {
+        let pod = drain_plan(&format!("{web}---\n{object}"))["pods"][0].take();
+        match in_the_way {
+            Some(name) => assert!(pod["noSurge"].to_string().contains(name), "{pod}"),
+            None => assert_eq!(pod["outcome"], "replacedFirst", "{pod}"),
+        }
+    }
+}
+
+#[test]
 fn a_broken_file_is_refused_with_its_place_and_none_of_its_secrets() {
     for (content, words) in [
         ("kind: Secret\ndata:\n  a: hunter2\n b: c", "line 4"),
@@ -290,7 +482,7 @@ fn a_broken_file_is_refused_with_its_place_and_none_of_its_secrets() {
         ("kind: Deploymnet", "is written Deployment"),
         ("kind: 'Pod '", "more than letters"),
         (
-            "kind: Service\n---\nkind: Pod\nmetadata: 5",
+            "kind: ConfigMap\n---\nkind: Pod\nmetadata: 5",
             "object 2: give the Pod a metadata.name",
         ),
         (
@@ -430,6 +622,13 @@ fn kubectl_and_the_server_agree_with_us_on_what_is_valid() {
     let dump = cluster.kubectl("get nodes -o json");
     sandbox.write("mixed", format!("{dump}---\n{POD}"));
     assert_eq!(eligible(sandbox, "-f mixed"), json!(["node-1"]));
+
+    let loose = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {priority: 0.0, \
+        containers: [{name: c, image: c}], volumes: [{name: tmp, emptyDir: null}]}}";
+    sandbox.write("loose.yaml", format!("---\n{loose}"));
+    let stored = cluster.kubectl("create --dry-run=server -f loose.yaml -o json");
+    assert!(stored.contains("\"emptyDir\": {}"), "{stored}");
+    assert!(kinds(&drain_plan(loose), "p").contains(&"EmptyDir".to_owned()));
 
     let bound = |value: &str| {
         let term =
