@@ -11,7 +11,7 @@ dryRun: false
 drainOnly: false
 # Evict nothing for a taint younger than this.
 settle: 500ms
-# Hold a taint that reaches more than this share of the nodes within ten minutes. 100% is off.
+# Hold a taint that evicts from more than this share of the nodes within ten minutes. 100% is off.
 holdAbove: 50%
 # Keys that drain a node when their effect is NoSchedule. `taint-evictor drain` needs one.
 drainTaints:

@@ -36,8 +36,9 @@ Examples:
 
   # Try a manifest against the cluster's nodes, or work from a dump with no cluster
   taint-evictor plan --all spot=true:NoExecute -f deployment.yaml
-  kubectl get nodes,pods,pdb -A -o json --show-managed-fields |
-    taint-evictor plan node-1 spot:NoExecute -f -";
+  kubectl get nodes,ns,pv,pvc,pods,pdb,deploy,rs,sts,jobs,svc,netpol \\
+    -A -o json --show-managed-fields > cluster.json
+  taint-evictor plan node-1 spot:NoExecute -f cluster.json";
 
 /// The status for a plan with warnings under `--strict`. Errors have 1, and misuse 2.
 const WARNED: u8 = 3;

@@ -73,7 +73,7 @@ pub struct RunArgs {
     /// The form of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
-    /// The least that is logged: error, warn, info or debug
+    /// The lowest level that is logged: error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
 }
