@@ -40,8 +40,9 @@ pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Str
     near.unwrap_or_default()
 }
 
-/// `a, b, c and 7 more`.
+/// `a, b, c and 7 more`. One more is named, since that takes no more room.
 pub fn few(names: &[impl AsRef<str>], shown: usize) -> String {
+    let shown = shown + usize::from(names.len() == shown + 1);
     let first: Vec<&str> = names.iter().take(shown).map(AsRef::as_ref).collect();
     match names.len() - first.len() {
         0 => first.join(", "),

@@ -153,6 +153,7 @@ fn counts_lists_and_durations_are_short() {
         ["0 pods", "1 pod", "2 pods"]
     );
     assert_eq!(text::few(&["a", "b"], 2), "a, b");
+    assert_eq!(text::few(&["a", "b", "c"], 2), "a, b, c");
     assert_eq!(text::few(&["a", "b", "c", "d", "e"], 2), "a, b and 3 more");
     assert_eq!(time::brief(Duration::from_secs(5400)), "1h30m");
 }
