@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use chrono::DateTime;
-use http::{Request, Response, header};
+use http::{HeaderValue, Request, Response, header};
 use http_body_util::BodyExt;
 use kube::{Client, client::Body, core::Status};
 use serde::de::DeserializeOwned;
@@ -32,6 +32,7 @@ pub struct Api {
     server: Arc<str>,
     clock: Clock,
     health: Arc<Health>,
+    refuses_gzip: bool,
     /// The field manager of our writes.
     pub(super) manager: &'static str,
 }
@@ -43,6 +44,7 @@ impl Api {
             server: Arc::default(),
             clock,
             health: Arc::default(),
+            refuses_gzip: false,
             manager,
         }
     }
@@ -50,6 +52,12 @@ impl Api {
     /// Names the server in errors, since the client doesn't tell where it connects to.
     pub fn at(mut self, server: &str) -> Self {
         self.server = server.into();
+        self
+    }
+
+    /// Spares the server the compression of large answers, which pays only outside the cluster.
+    pub fn uncompressed(mut self) -> Self {
+        self.refuses_gzip = true;
         self
     }
 
@@ -86,13 +94,9 @@ impl Api {
         action: Action,
         request: Built,
     ) -> Result<T, ApiError> {
-        let body = self.fetch(action, request).await?;
+        let body = read_body(self.open(action, request).await?).await;
+        let body = body.map_err(|failure| self.fail(action, failure))?;
         serde_json::from_slice(&body).map_err(|_| self.fail(action, Failure::Malformed))
-    }
-
-    pub(super) async fn fetch(&self, action: Action, request: Built) -> Result<Bytes, ApiError> {
-        let body = self.open(action, request).await?;
-        read_body(body).await.map_err(|it| self.fail(action, it))
     }
 
     /// Returns once the server has begun a successful answer.
@@ -110,7 +114,11 @@ impl Api {
     }
 
     async fn send(&self, request: Built) -> Result<Body, Failure> {
-        let request = request.map_err(|error| Failure::Unsendable(error.to_string()))?;
+        let mut request = request.map_err(|error| Failure::Unsendable(error.to_string()))?;
+        if self.refuses_gzip {
+            let identity = HeaderValue::from_static("identity");
+            (request.headers_mut()).insert(header::ACCEPT_ENCODING, identity);
+        }
         let sent = Instant::now();
         let response = timeout(TIMEOUT, self.client.send(request.map(Body::from))).await;
         let response = response

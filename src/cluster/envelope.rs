@@ -15,23 +15,6 @@ struct Envelope {
 }
 
 #[derive(Message)]
-pub struct ListMessage {
-    #[prost(message, required, tag = 1)]
-    pub metadata: ListMetadata,
-    #[prost(bytes = "bytes", repeated, tag = 2)]
-    pub items: Vec<Bytes>,
-}
-
-#[derive(Message, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ListMetadata {
-    #[prost(string, tag = 2)]
-    pub resource_version: String,
-    #[prost(string, tag = 3)]
-    pub r#continue: String,
-}
-
-#[derive(Message)]
 pub struct WatchEventMessage {
     #[prost(string, tag = 1)]
     pub kind: String,

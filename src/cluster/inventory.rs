@@ -1,9 +1,15 @@
 //! Reads what placement needs. Only the commands do.
 
+use futures::FutureExt;
 use k8s_openapi::api::core::v1;
+use kube::api::ListParams;
 use serde::Deserialize;
 
-use super::{api::Api, error::ApiError, read::SlimObject};
+use super::{
+    api::Api,
+    error::ApiError,
+    read::{Decoder, SlimObject, decode_as},
+};
 use crate::{
     model::workload::WorkloadKind,
     scheduling::{
@@ -15,10 +21,14 @@ use crate::{
 
 impl SlimObject for PodInfo {
     type Full = v1::Pod;
+
+    const FROM_PROTOBUF: Option<Decoder<Self>> = Some(decode_as::<PodMessage, Self>);
 }
 
 impl SlimObject for NodeCapacity {
     type Full = v1::Node;
+
+    const FROM_PROTOBUF: Option<Decoder<Self>> = Some(decode_as::<NodeMessage, Self>);
 }
 
 impl SlimObject for ClaimInfo {
@@ -41,12 +51,20 @@ impl SlimObject for AutoscalerStatus {
 }
 
 impl Api {
+    /// As [`Self::inventory`], but it is under way before it is awaited. Dropping it stops the reads.
+    pub fn start_inventory(&self) -> impl Future<Output = Inventory> + use<> {
+        let api = self.clone();
+        let (reads, inventory) = async move { api.inventory().await }.remote_handle();
+        tokio::spawn(reads);
+        inventory
+    }
+
     /// It never fails: what can't be read is noted in the inventory.
     pub async fn inventory(&self) -> Inventory {
-        let (mut inventory, mut nodes) = (Inventory::default(), Vec::new());
-        let (pods_read, nodes_read, claims, volumes, namespaces, autoscaler) = tokio::join!(
-            self.list_each::<PodMessage, _>(|pod| inventory.add_pod(pod)),
-            self.list_each::<NodeMessage, _>(|node| nodes.push(node)),
+        let (mut inventory, cached) = (Inventory::default(), ListParams::default().match_any());
+        let (pods_read, nodes, claims, volumes, namespaces, autoscaler) = tokio::join!(
+            self.list_each(None, &cached, |pod| inventory.add_pod(pod)),
+            self.list_cached(None),
             self.list_cached(None),
             self.list_cached(None),
             self.list_cached(None),
@@ -57,7 +75,7 @@ impl Api {
         if let Err(error) = pods_read {
             (inventory.unread).insert(InventoryPart::Pods, error.to_string());
         }
-        let (it, nodes) = (&mut inventory, nodes_read.map(|()| nodes));
+        let it = &mut inventory;
         add(it, InventoryPart::Nodes, nodes, Inventory::add_node);
         add(it, InventoryPart::Claims, claims, Inventory::add_claim);
         add(it, InventoryPart::Volumes, volumes, Inventory::add_volume);

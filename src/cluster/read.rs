@@ -6,15 +6,16 @@ use kube::{
     api::{GetParams, ListParams, VersionMatch},
     core::Request,
 };
-use prost::{Message, bytes::Bytes};
+use prost::Message;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::{
     action::Action,
     api::{Api, Built},
-    envelope::{self, ListMessage, ListMetadata},
-    error::{ApiError, Failure},
+    envelope,
+    error::ApiError,
+    list_stream::{self, ListMetadata},
 };
 use crate::model::{
     Budget, Node, Pod,
@@ -23,15 +24,22 @@ use crate::model::{
     workload::{Workload, WorkloadKind},
 };
 
-/// A list is buffered whole, and a real node is 10 to 20 kB.
+/// A list in JSON is buffered whole, and a real node is 10 to 20 kB.
 const PAGE: u32 = 250;
+
+pub type Decoder<T> = fn(&[u8]) -> Option<T>;
+
+/// The [`Decoder`] of a type that is made from the message `M`.
+pub(super) fn decode_as<M: Message + Default + Into<T>, T>(bytes: &[u8]) -> Option<T> {
+    M::decode(bytes).ok().map(Into::into)
+}
 
 /// A slim type, and the kind of object that it is decoded from.
 pub trait SlimObject: DeserializeOwned {
     type Full: k8s_openapi::Resource + Resource<DynamicType = ()>;
 
     /// Set for the kinds that are listed and watched as protobuf.
-    const FROM_PROTOBUF: Option<fn(Bytes) -> Option<Self>> = None;
+    const FROM_PROTOBUF: Option<Decoder<Self>> = None;
 
     /// What stands in for an object that doesn't decode, if anything must.
     fn placeholder(_: &ObjectHead) -> Option<Self> {
@@ -66,8 +74,7 @@ impl SlimObject for Budget {
 impl SlimObject for Pod {
     type Full = v1::Pod;
 
-    const FROM_PROTOBUF: Option<fn(Bytes) -> Option<Self>> =
-        Some(|bytes| WirePod::decode(bytes).ok().map(Self::from));
+    const FROM_PROTOBUF: Option<Decoder<Self>> = Some(decode_as::<WirePod, Self>);
 
     /// It can't be judged, but its node isn't drained while it is there.
     fn placeholder(head: &ObjectHead) -> Option<Self> {
@@ -120,53 +127,21 @@ pub struct Listing<T> {
     next: String,
 }
 
-#[derive(Deserialize)]
-struct WireList<'a> {
-    metadata: ListMetadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
 /// A resource version as a number. Those of one kind of object can be compared.
 pub fn revision(resource_version: &str) -> u64 {
     resource_version.parse().unwrap_or(0)
 }
 
-fn decode<T: SlimObject>(json: &RawValue) -> Option<T> {
+pub(super) fn decode_json<T: SlimObject>(json: &RawValue) -> Option<T> {
     let head = || serde_json::from_str(json.get()).unwrap_or_default();
     serde_json::from_str(json.get())
         .ok()
         .or_else(|| undecodable(&head()))
 }
 
-pub(super) fn decode_message<T: SlimObject>(message: Bytes) -> Option<T> {
-    let head = || ObjectHead::decode(message.clone()).unwrap_or_default();
-    T::FROM_PROTOBUF?(message.clone()).or_else(|| undecodable(&head()))
-}
-
-fn decode_list<T: SlimObject>(body: &Bytes) -> Option<Listing<T>> {
-    let (metadata, items) = if let Some(message) = envelope::open(body) {
-        let list = ListMessage::decode(message).ok()?;
-        (
-            list.metadata,
-            list.items.into_iter().filter_map(decode_message).collect(),
-        )
-    } else {
-        let list: WireList = serde_json::from_slice(body).ok()?;
-        (
-            list.metadata,
-            list.items
-                .into_iter()
-                .flatten()
-                .filter_map(decode)
-                .collect(),
-        )
-    };
-    Some(Listing {
-        items,
-        resource_version: metadata.resource_version,
-        next: metadata.r#continue,
-    })
+pub(super) fn decode_message<T: SlimObject>(message: &[u8]) -> Option<T> {
+    let head = || ObjectHead::decode(message).unwrap_or_default();
+    T::FROM_PROTOBUF?(message).or_else(|| undecodable(&head()))
 }
 
 /// Logs only the object's name: the decoder's error can quote its contents.
@@ -237,10 +212,27 @@ impl Api {
         namespace: Option<&str>,
         params: &ListParams,
     ) -> Result<Listing<T>, ApiError> {
+        let mut items = Vec::new();
+        let metadata = self.list_each(namespace, params, |it| items.push(it));
+        let metadata = metadata.await?;
+        Ok(Listing {
+            items,
+            resource_version: metadata.resource_version,
+            next: metadata.r#continue,
+        })
+    }
+
+    /// As [`Self::list`], but each object is passed on as it is decoded.
+    pub(super) async fn list_each<T: SlimObject>(
+        &self,
+        namespace: Option<&str>,
+        params: &ListParams,
+        take: impl FnMut(T),
+    ) -> Result<ListMetadata, ApiError> {
         let action = T::action("list");
         let request = T::with_encoding(T::request(namespace).list(params));
-        let body = self.fetch(action, request).await?;
-        decode_list(&body).ok_or_else(|| self.fail(action, Failure::Malformed))
+        let read = list_stream::read(self.open(action, request).await?, take).await;
+        read.map_err(|failure| self.fail(action, failure))
     }
 
     /// A whole list from the server's cache, which is fast and may be a moment behind.

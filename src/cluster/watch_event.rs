@@ -82,7 +82,7 @@ impl EventBody {
                 .map(|event| event.object)
                 .or_else(|| read::undecodable(head)),
             Self::Protobuf(frame) => {
-                read::decode_message(envelope::open(&from_frame(frame)?.object.raw)?)
+                read::decode_message(&envelope::open(&from_frame(frame)?.object.raw)?)
             }
         }
     }

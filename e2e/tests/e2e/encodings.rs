@@ -1,6 +1,6 @@
-//! Pods are listed as protobuf, and read from files as JSON. Both must give the same pod.
+//! How objects travel: as protobuf or as JSON, compressed or not.
 
-use e2e::{Options, json, node, pod};
+use e2e::{Cluster, Options, json, node, pod};
 use taint_evictor::{
     cluster::{self, Api, Clock},
     model::Pod,
@@ -71,4 +71,39 @@ fn a_pod_is_the_same_in_protobuf_as_in_json() {
             .is_some_and(|it| it.container.is_some()),
         "{full:?}"
     );
+}
+
+#[test]
+fn a_command_has_a_large_list_compressed_and_the_controller_does_not() {
+    const PADDING: usize = 200_000;
+    let cluster = Cluster::start();
+    let large = pod("large").annotate("padding", &"x".repeat(PADDING));
+    cluster.create([node("a"), node("b"), large.on("a")]);
+    let bytes_listed = || {
+        let metrics = cluster.get("/metrics");
+        let sums = metrics.as_str().unwrap().lines().filter(|line| {
+            let parts = [
+                "response_sizes_sum",
+                r#"resource="pods""#,
+                r#"scope="cluster""#,
+                "LIST",
+            ];
+            parts.iter().all(|part| line.contains(part))
+        });
+        let sum = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+        sums.map(sum).sum::<f64>() as usize
+    };
+    let before = bytes_listed();
+
+    let plan = cluster.cli("plan a k:NoExecute").success();
+
+    assert!(plan.contains("default/large"), "{plan}");
+    let by_command = bytes_listed() - before;
+    assert!((1..PADDING / 10).contains(&by_command), "{by_command}");
+
+    let _controller = cluster.controller("");
+    cluster.set_taints("a", &["k:NoExecute"]);
+    cluster.wait_left("large");
+
+    assert!(bytes_listed() - before > PADDING);
 }

@@ -87,7 +87,7 @@ enum LogFormat {
 pub async fn run(args: RunArgs, connection: &Connection) -> Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate()).context("can't handle SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("can't handle SIGINT")?;
-    let api = connection.open(CONTROLLER_MANAGER).await?;
+    let api = connection.open(CONTROLLER_MANAGER).await?.uncompressed();
     let listener = listen(args.listen).await.map_err(|cause| {
         let address = args.listen;
         anyhow!("can't listen on {address}: {cause}; choose another address with --listen")

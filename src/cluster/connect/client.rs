@@ -13,8 +13,13 @@ use kube::{
 };
 use parking_lot::Mutex;
 use tower::{BoxError, ServiceBuilder};
+use tower_http::decompression::DecompressionLayer;
 
 use crate::cluster::error::describe;
+
+/// A connection's buffer would grow to 400 kB with one list and stay so, and a slow server has us
+/// open hundreds of connections.
+const LARGEST_BUFFER: usize = 32 << 10;
 
 pub fn build(config: Config) -> Result<Client, kube::Error> {
     let client = with_fresh_credentials(config.clone())?;
@@ -72,8 +77,8 @@ impl RenewingClient {
     }
 }
 
-/// kube's own client, but with `TCP_NODELAY`, for which it has no setting. Without it, the first
-/// request on each new connection waits 40 ms for a delayed acknowledgement.
+/// kube's own client, but with small buffers and `TCP_NODELAY`, for which it has no settings. Without
+/// the latter, the first request on each new connection waits 40 ms for a delayed acknowledgement.
 fn with_fresh_credentials(config: Config) -> Result<Client, kube::Error> {
     if config.proxy_url.is_some() {
         return Client::try_from(config);
@@ -83,9 +88,11 @@ fn with_fresh_credentials(config: Config) -> Result<Client, kube::Error> {
     tcp.set_nodelay(true);
     let connections = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .http1_max_buf_size(LARGEST_BUFFER)
         .build(config.rustls_https_connector_with_connector(tcp)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
+        .layer(DecompressionLayer::new().gzip(!config.disable_compression))
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)

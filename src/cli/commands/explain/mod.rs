@@ -130,6 +130,8 @@ async fn on_cluster(
     target: &Target,
     namespace: &str,
 ) -> Result<Option<(PreviewInput, Subject)>> {
+    // By far the longest read, so it starts first.
+    let inventory = api.start_inventory();
     let (found, read) = tokio::join!(
         fetch(api, target, namespace),
         ClusterRead::read(api, &connection.lease_namespace),
@@ -166,7 +168,7 @@ async fn on_cluster(
     let mut input = PreviewInput::of_cluster(read, api);
     // It is read by itself too, for someone who may not list the pods of all namespaces.
     let (mut inventory, own) = tokio::join!(
-        api.inventory(),
+        inventory,
         api.pod_info(target.kind, namespace, &target.name)
     );
     own?.into_iter().for_each(|pod| inventory.add_pod(pod));
