@@ -1,6 +1,6 @@
 //! The rules of `roll`: the order of the nodes, who may take one, and what is put back afterwards.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use super::cordon::note_for_user;
 use crate::model::{
@@ -68,6 +68,12 @@ pub fn standing<'a>(node: &'a Node, id: &str, now: Time) -> RollStanding<'a> {
     }
 }
 
+/// The phase in which the round `id` has left the node, if it has begun on it.
+pub fn phase_in(node: &Node, id: &str) -> Option<RollPhase> {
+    let note = node.roll.valid().filter(|it| it.id == id);
+    note.map(|it| it.phase)
+}
+
 /// The note with which a round starts on this node. It records what has to be put back.
 pub fn first_note(node: &Node, id: &str, cordon: &CordonNote, drain_taint: &Taint) -> RollNote {
     let cordon = note_for_user(node, cordon);
@@ -127,17 +133,26 @@ fn zone(node: &Node) -> Option<&str> {
 }
 
 pub fn is_unfinished(node: &Node) -> bool {
-    let note = node.roll.valid();
-    note.is_some_and(|it| it.phase != RollPhase::Finished)
+    unfinished_phase(node).is_some()
 }
 
-/// Sorts the nodes one zone after another. Unfinished nodes come first, and so does their zone.
+fn unfinished_phase(node: &Node) -> Option<RollPhase> {
+    let phase = node.roll.valid().map(|it| it.phase);
+    phase.filter(|it| *it != RollPhase::Finished)
+}
+
+/// Sorts the nodes one zone after another. Unfinished nodes come first, and so does their zone. Of
+/// those, the furthest goes first, since another may need its room.
 pub fn sort(nodes: &mut [Node]) {
     let unfinished = nodes.iter().find(|it| is_unfinished(it));
     let begun_zone = unfinished.map(|it| zone(it).map(str::to_owned));
     nodes.sort_by_cached_key(|node| {
         let own = zone(node).map(str::to_owned);
-        (!is_unfinished(node), begun_zone.as_ref() != Some(&own), own)
+        (
+            Reverse(unfinished_phase(node)),
+            begun_zone.as_ref() != Some(&own),
+            own,
+        )
     });
 }
 

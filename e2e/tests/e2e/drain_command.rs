@@ -15,7 +15,7 @@ fn replica(name: &str) -> Manifest {
 }
 
 /// Nodes, each with a pod of its own name that a budget of that name holds.
-fn blocked(cluster: &Cluster, names: &[&str]) {
+pub fn blocked(cluster: &Cluster, names: &[&str]) {
     cluster.create(names.iter().map(|name| node(name).label("pool", "old")));
     cluster.create(names.iter().map(|name| replica(name).on(name)));
     cluster.create(names.iter().map(|name| budget(name).min_available(1)));

@@ -3,13 +3,13 @@
 use std::fs;
 
 use e2e::{
-    Cluster, Options, Process, Signal, Value, budget, deployment, holds_for, json, millis, node,
-    secs, wait_until, workload,
+    Cluster, Fault, Options, Process, Signal, Value, budget, deployment, holds_for, json, millis,
+    node, secs, wait_until, workload,
 };
 
 use crate::{
     drain_check::{asking, with_cpus},
-    drain_command::{json_lines, wait_printed},
+    drain_command::{blocked, json_lines, wait_printed},
     drains::{KEY, with_scheduler},
 };
 
@@ -354,6 +354,9 @@ fn the_command_is_checked_beforehand_and_run_as_given() {
         ("roll a -- ./absent.sh", "no executable \"./absent.sh\""),
         ("roll a -- 'echo hello'", "run with no shell"),
         ("roll a --id '' -- true", "letters, digits"),
+        ("roll -l '' -- true", "--selector"),
+        ("roll -l pool=none -- true", "no node matches"),
+        ("roll a --max-parallel 0 -- true", "from 1 up"),
         ("roll a b -- true", "default/bare; allow it with --force"),
     ] {
         let error = cluster.cli(line).failure();
@@ -363,11 +366,148 @@ fn the_command_is_checked_beforehand_and_run_as_given() {
 
     let printed = cluster.cli("roll a -- echo '$NODE; *' --force").success();
     assert!(printed.contains("node/a: $NODE; * --force\n"), "{printed}");
-    let lingering = "roll a --id two -- sh -c 'printf \"caf\\351\" >&2; sleep 600 &'";
+    cluster.sandbox().write("hold", "");
+    let lingering =
+        "roll a -- sh -c 'printf \"caf\\351\" >&2; while [ -e hold ]; do sleep 0.05; done &'";
     assert!(
         cluster
             .cli(lingering)
             .success()
             .contains("node/a: caf\u{fffd}\n")
     );
+}
+
+#[test]
+fn rounds_that_start_in_the_same_second_have_their_own_ids() {
+    let cluster = Cluster::start();
+    let _controller = cluster.controller("");
+    let names = ["a", "b", "c"];
+    cluster.create(names.map(node));
+
+    for rolling in names.map(|name| roll(&cluster, name)) {
+        rolling.wait().success();
+    }
+
+    let [a, b, c] = names.map(|name| cluster.note(name, "roll")["id"].clone());
+    assert!(a != b && b != c && a != c, "{a}, {b} and {c}");
+}
+
+#[test]
+fn what_the_command_started_is_ended_with_it() {
+    let cluster = Cluster::start();
+    let _controller = cluster.controller("");
+    cluster.create([node("a")]);
+    let child = "trap 'echo ended >> log; exit' TERM; echo started >> log; \
+        while [ -e child.sh ]; do sleep 0.05; done";
+    cluster.sandbox().write("child.sh", child);
+    let rolling = cluster.spawn_cli("roll a -- sh -c 'sh child.sh; echo went on >> log'");
+    wait_log(&cluster, "started");
+
+    assert_eq!(rolling.terminate().status.code(), Some(143));
+
+    assert_eq!(log(&cluster), "started ended");
+}
+
+#[test]
+fn a_command_that_wants_the_terminal_fails_and_no_node_starts_while_it_ends() {
+    let cluster = Cluster::start();
+    let _controller = cluster.controller("");
+    cluster.create(["a", "b", "c"].map(node));
+    // The signal is the one with which a terminal stops a reader that is in the background.
+    let script = "hold() { while [ -e hold-$NODE ]; do sleep 0.05; done; }
+        [ $NODE = a ] || { hold; exit; }
+        trap 'echo ending >> log; hold; exit' TERM
+        kill -TTIN $$";
+    cluster.sandbox().write("patch.sh", script);
+    for file in ["hold-a", "hold-b"] {
+        cluster.sandbox().write(file, "");
+    }
+    let proxy = cluster.proxy();
+    let delay = proxy.inject("patch nodes a", Fault::Delay);
+    let kubeconfig = proxy.kubeconfig().path.display();
+    let line = format!("roll --all --max-parallel 2 --kubeconfig {kubeconfig} -- sh patch.sh");
+    let rolling = cluster.spawn_cli(&line);
+    wait_printed(&rolling, "node/b: running sh");
+    drop(delay);
+    wait_log(&cluster, "ending");
+
+    remove(&cluster, "hold-b");
+    wait_until("b", || rolling.stdout().contains("node/b rolled"));
+    holds_for(secs(1), "c waits", || cluster.note("c", "roll").is_null());
+    remove(&cluster, "hold-a");
+
+    let error = rolling.wait().failure();
+    assert!(error.contains("tried to use the terminal"), "{error}");
+    assert!(cluster.note("c", "roll").is_null());
+}
+
+#[test]
+fn a_node_that_is_registered_again_during_its_drain_counts_as_deleted() {
+    let cluster = Cluster::start();
+    let _controller = cluster.controller("");
+    blocked(&cluster, &["a"]);
+    let rolling = roll(&cluster, "a");
+    wait_printed(&rolling, "is blocked");
+
+    rolling.pause();
+    cluster.delete("nodes/a");
+    cluster.create([node("a")]);
+    rolling.resume();
+
+    let printed = rolling.wait().success();
+    assert!(printed.contains("node/a was deleted\n"), "{printed}");
+    assert!(log(&cluster).is_empty() && !cluster.is_cordoned("a"));
+}
+
+#[test]
+fn a_node_is_named_as_unfinished_whenever_it_has_the_annotation() {
+    let cluster = Cluster::start();
+    let _controller = cluster.controller("");
+    cluster.create([node("a")]);
+    let proxy = cluster.proxy();
+    let kubeconfig = proxy.kubeconfig().path.display();
+    let flags = format!("a --id one --kubeconfig {kubeconfig}");
+
+    // The node is taken, and the signal comes before the answer.
+    let delay = proxy.inject("patch nodes a", Fault::Delay);
+    let rolling = roll(&cluster, &flags);
+    delay.wait_hits(1);
+    rolling.pause();
+    drop(delay);
+    wait_until("the claim", || !cluster.note("a", "roll").is_null());
+    rolling.signal(Signal::INT);
+    rolling.resume();
+    let error = rolling.wait().failure();
+    assert!(error.contains("node/a is unfinished"), "{error}");
+
+    // A later run can't take it.
+    let _refusal = proxy.inject("patch nodes a", Fault::Status(403));
+    let error = roll(&cluster, &flags).wait().failure();
+    assert!(error.contains("node/a is unfinished"), "{error}");
+}
+
+#[test]
+fn a_roll_and_a_drain_outlast_the_api_server_between_their_steps() {
+    let cluster = Cluster::start();
+    let _controller = cluster.controller("");
+    cluster.create([node("a")]);
+    let proxy = cluster.proxy();
+    let kubeconfig = proxy.kubeconfig().path.display();
+    cluster.sandbox().write("hold-a", "");
+    let rolling = roll(&cluster, &format!("a --kubeconfig {kubeconfig}"));
+    wait_log(&cluster, "a");
+
+    let outage = proxy.inject("patch nodes a", Fault::Status(503));
+    remove(&cluster, "hold-a");
+    outage.wait_hits(3);
+    drop(outage);
+    rolling.wait().success();
+    assert!(log(&cluster) == "a" && !cluster.is_cordoned("a"));
+
+    let outage = proxy.inject("patch nodes a", Fault::Status(503));
+    let draining = cluster.spawn_cli(&format!("drain a --kubeconfig {kubeconfig}"));
+    outage.wait_hits(3);
+    drop(outage);
+    draining.wait().success();
+    assert!(is_drained(&cluster, "a"));
 }

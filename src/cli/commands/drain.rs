@@ -56,7 +56,7 @@ pub async fn run(args: DrainArgs, connection: &Connection) -> Result<ExitCode> {
 }
 
 async fn drain(args: &DrainArgs, connection: &Connection, printer: &Printer) -> Result<()> {
-    let interrupt = stop::catch_interrupt()?;
+    let interrupt = stop::catch_interrupt(printer)?;
     let open = Drainer::open(&args.flags, connection, printer);
     let (drainer, nodes) = stop::unless(&interrupt, open).await?;
     if args.flags.targets.dry_run {
@@ -67,14 +67,9 @@ async fn drain(args: &DrainArgs, connection: &Connection, printer: &Printer) -> 
         draining: Vec::new(),
         waiting: nodes.into_iter().map(|it| it.name).collect(),
     };
-    let interrupted = async {
-        let stop = interrupt.await;
-        printer.freeze();
-        stop
-    };
     let ending = tokio::select! {
         ending = unfinished.drain_all(&drainer) => ending,
-        stop = interrupted => Err(stop.into()),
+        stop = interrupt => Err(stop.into()),
         () = stop::expiry(args.timeout) => {
             unfinished.draining.iter().for_each(|name| drainer.print_diagnoses(name));
             Err(Stop::TimedOut(format!("timed out after {}", time::brief(args.timeout))).into())

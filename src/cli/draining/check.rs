@@ -27,25 +27,34 @@ pub const NOTHING_CHANGED: &str = "no node was changed";
 impl Drainer<'_> {
     /// Refuses a drain of all these nodes that the flags don't allow, and warns of its other risks.
     pub async fn check(&self, nodes: &[Node]) -> Result<()> {
-        // With no pod to move there is nothing to plan, which keeps an empty node's drain quick.
-        if self.leaving_all(nodes).await?.is_empty() {
-            return Ok(());
-        }
         let names: Vec<String> = nodes.iter().map(|it| it.name.clone()).collect();
-        let plan = self.plan(&names).await?;
-        self.warn_of_risks(&plan);
-        self.check_plan(&plan, NOTHING_CHANGED).await
+        self.check_beside(nodes, &names, NOTHING_CHANGED).await
     }
 
     /// Checks a node when its turn comes, beside the `others` that are out of service.
     pub async fn check_turn(&self, name: &str, others: &[String]) -> Result<()> {
-        let node = self.api.get::<Node>(None, name).await?;
-        if self.leaving_all(node.as_slice()).await?.is_empty() {
+        let names = [others, &[name.to_owned()]].concat();
+        let check = async || {
+            let node = self.api.get::<Node>(None, name).await?;
+            (self.check_beside(node.as_slice(), &names, &not_drained(name))).await
+        };
+        self.printer.retrying(check).await
+    }
+
+    /// Checks the drain of `nodes`, which are among those that `draining` names.
+    async fn check_beside(
+        &self,
+        nodes: &[Node],
+        draining: &[String],
+        consequence: &str,
+    ) -> Result<()> {
+        // With no pod to move there is nothing to plan, which keeps an empty node's drain quick.
+        if self.leaving_all(nodes).await?.is_empty() {
             return Ok(());
         }
-        let plan = self.plan(&[others, &[name.to_owned()]].concat()).await?;
+        let plan = self.plan(draining).await?;
         self.warn_of_risks(&plan);
-        self.check_plan(&plan, &not_drained(name)).await
+        self.check_plan(&plan, consequence).await
     }
 
     /// Reads the cluster, and supposes that these nodes are draining.
@@ -92,7 +101,8 @@ impl Drainer<'_> {
 
     /// The same for a node that is now cordoned. A pod can have arrived just before the cordon, or past it.
     pub async fn check_losses(&self, name: &str) -> Result<Vec<Pod>> {
-        let leaving = self.leaving(&get_node(&self.api, name).await?).await?;
+        let read = async || self.leaving(&get_node(&self.api, name).await?).await;
+        let leaving = self.printer.retrying(read).await?;
         self.refuse(&not_drained(name), drain_check::losses(&leaving))?;
         Ok(leaving)
     }

@@ -91,7 +91,7 @@ impl<'a> Drainer<'a> {
         decide: impl Fn(&Node) -> Option<CordonNote>,
     ) -> Result<()> {
         let patch = |node: &Node| Some(cordon_request::patch(node, &decide(node)?));
-        let (node, changed) = self.flags.targets.edit(&self.api, name, patch).await?;
+        let (node, changed) = self.edit(name, patch).await?;
         if changed {
             return self
                 .printer
@@ -122,7 +122,7 @@ impl<'a> Drainer<'a> {
             };
             patch.filter(|_| node.unschedulable)
         };
-        let (node, _) = self.flags.targets.edit(&self.api, name, decide).await?;
+        let (node, _) = self.edit(name, decide).await?;
         let cancelled =
             format!("node/{name} was not drained, since it was uncordoned before its turn");
         ensure!(node.unschedulable, Stop::Cancelled(cancelled));
@@ -150,6 +150,15 @@ impl<'a> Drainer<'a> {
         if self.warned.borrow_mut().insert(warning.clone()) {
             self.printer.warn(warning);
         }
+    }
+
+    async fn edit(
+        &self,
+        name: &str,
+        decide: impl Fn(&Node) -> Option<NodePatch>,
+    ) -> Result<(Node, bool)> {
+        let edit = async || self.flags.targets.edit(&self.api, name, &decide).await;
+        self.printer.retrying(edit).await
     }
 
     fn drain_note(&self) -> DrainNote {

@@ -12,6 +12,8 @@ use tokio::{
     time::sleep,
 };
 
+use super::printer::Printer;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Stop {
     #[error("{0}")]
@@ -26,6 +28,10 @@ pub enum Stop {
 }
 
 impl Stop {
+    pub fn is_refusal(error: &anyhow::Error) -> bool {
+        matches!(error.downcast_ref(), Some(Self::Refused(_)))
+    }
+
     /// The `result` in JSON for any error.
     pub fn result_of(error: &anyhow::Error) -> &'static str {
         match error.downcast_ref() {
@@ -41,7 +47,8 @@ impl Stop {
 pub type Interrupt = Shared<BoxFuture<'static, Stop>>;
 
 /// From this call on, those signals no longer end the process.
-pub fn catch_interrupt() -> Result<Interrupt> {
+pub fn catch_interrupt(printer: &Printer) -> Result<Interrupt> {
+    let printer = printer.clone();
     let mut ctrl_c = signal(SignalKind::interrupt()).context("can't handle SIGINT")?;
     let mut terminate = signal(SignalKind::terminate()).context("can't handle SIGTERM")?;
     let first = async move {
@@ -49,6 +56,7 @@ pub fn catch_interrupt() -> Result<Interrupt> {
             _ = ctrl_c.recv() => SignalKind::interrupt(),
             _ = terminate.recv() => SignalKind::terminate(),
         };
+        printer.freeze();
         Stop::Interrupted(kind.as_raw_value() as u8)
     };
     Ok(first.boxed().shared())

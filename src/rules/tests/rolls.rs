@@ -74,6 +74,19 @@ fn an_unfinished_node_goes_first_then_its_zone_and_zones_never_overlap() {
 }
 
 #[test]
+fn of_the_unfinished_nodes_the_furthest_goes_first() {
+    let draining = r#"{"version":1,"id":"one","phase":"draining"}"#;
+    let mut nodes = [
+        node("a", "west", Some(draining)),
+        node("b", "west", Some(CLAIMED)),
+    ];
+
+    roll::sort(&mut nodes);
+
+    assert_eq!(nodes.each_ref().map(|it| &*it.name), ["b", "a"]);
+}
+
+#[test]
 fn a_roll_waits_for_no_pod_that_was_missing_before_or_is_no_longer_wanted() {
     let target = |wanted, before| {
         Availability {

@@ -2,18 +2,23 @@
 
 use std::{ffi::OsString, process::Stdio, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process_group, test_kill_process_group, waitid,
+};
 use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
     process::{Child, Command},
     task::JoinSet,
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::draining::printer::{Printer, ProgressEvent};
+use crate::cli::draining::{
+    poll_pauses,
+    printer::{Printer, ProgressEvent},
+};
 
 /// How long a command has to end after SIGTERM, before it is killed.
 const GRACE_PERIOD: Duration = Duration::from_secs(10);
@@ -31,6 +36,8 @@ pub struct UserCommand<'a> {
 
 pub struct RunningCommand {
     child: Child,
+    /// The command leads a process group, so that what it starts can be ended with it.
+    group: Pid,
     output: JoinSet<()>,
     stop_reading: CancellationToken,
 }
@@ -60,8 +67,11 @@ impl<'a> UserCommand<'a> {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
+            .process_group(0)
             .spawn()
             .with_context(|| format!("can't run {name}"))?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let group = group.with_context(|| format!("{name} has no process ID"))?;
         let mut output = JoinSet::new();
         let stop_reading = CancellationToken::new();
         let relay = |stream| OutputRelay {
@@ -76,6 +86,7 @@ impl<'a> UserCommand<'a> {
         }
         Ok(RunningCommand {
             child,
+            group,
             output,
             stop_reading,
         })
@@ -83,27 +94,65 @@ impl<'a> UserCommand<'a> {
 }
 
 impl RunningCommand {
-    /// Fails unless the command succeeds.
+    /// Fails unless the command succeeds. [`Self::terminate`] prints the rest of its output.
     pub async fn wait(&mut self) -> Result<()> {
-        let status = self.child.wait().await;
-        let status = status.context("can't wait for the command")?;
+        tokio::select! {
+            status = self.child.wait() => {
+                let status = status.context("can't wait for the command")?;
+                ensure!(status.success(), "the command ended with {status}");
+                Ok(())
+            }
+            () = stopped_for_terminal(self.group) => bail!(
+                "the command tried to use the terminal, which it can't; make it ask for no \
+                 password or confirmation"
+            ),
+        }
+    }
+
+    /// Prints the output of a command that has ended.
+    async fn flush(&mut self) {
         while !self.output.is_empty() {
             if timeout(LAST_OUTPUT, self.output.join_next()).await.is_err() {
                 self.stop_reading.cancel();
             }
         }
-        ensure!(status.success(), "the command ended with {status}");
-        Ok(())
     }
 
-    /// Does nothing if the command has ended.
-    pub async fn terminate(mut self) {
-        let Some(pid) = (self.child.id()).and_then(|id| Pid::from_raw(id.cast_signed())) else {
+    /// Ends the command and its process group. What a command that has ended left behind stays.
+    pub async fn terminate(&mut self) {
+        if self.child.id().is_some() {
+            // A stopped process meets SIGTERM only once it goes on.
+            for signal in [Signal::TERM, Signal::CONT] {
+                let _ = kill_process_group(self.group, signal);
+            }
+            if timeout(GRACE_PERIOD, self.group_ended()).await.is_err() {
+                let _ = kill_process_group(self.group, Signal::KILL);
+                let _ = self.child.kill().await;
+            }
+        }
+        self.flush().await;
+    }
+
+    async fn group_ended(&mut self) {
+        let _ = self.child.wait().await;
+        for pause in poll_pauses() {
+            if test_kill_process_group(self.group).is_err() {
+                return;
+            }
+            sleep(pause).await;
+        }
+    }
+}
+
+/// Only the foreground process group may read the terminal. Any other is stopped when it tries.
+async fn stopped_for_terminal(child: Pid) {
+    let signals = [Signal::TTIN, Signal::TTOU].map(Signal::as_raw);
+    for pause in poll_pauses() {
+        sleep(pause).await;
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+        let status = waitid(WaitId::Pid(child), options).ok().flatten();
+        if (status.and_then(|it| it.stopping_signal())).is_some_and(|it| signals.contains(&it)) {
             return;
-        };
-        let _ = kill_process(pid, Signal::TERM);
-        if timeout(GRACE_PERIOD, self.wait()).await.is_err() {
-            let _ = self.child.kill().await;
         }
     }
 }

@@ -8,7 +8,7 @@ mod queue;
 mod summary;
 mod workloads;
 
-use std::{ffi::OsString, process::ExitCode, time::Duration};
+use std::{cell::Cell, ffi::OsString, process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use tokio::time::sleep;
@@ -31,7 +31,7 @@ use crate::{
         targets::{NodeDeleted, get_node},
         terminal,
     },
-    model::{Node, names},
+    model::{Node, Time, names},
     rules::roll::{self, RollStanding},
 };
 
@@ -52,7 +52,7 @@ Examples:
 pub struct RollArgs {
     #[command(flatten)]
     flags: DrainFlags,
-    /// The round's name. Nodes that this round has finished are skipped [default: the time]
+    /// The round's name. Nodes that this round has finished are skipped [default: a new one]
     #[arg(long, value_name = "NAME", value_parser = round_id)]
     id: Option<String>,
     /// After the command, also wait for the node's boot ID to change
@@ -74,11 +74,10 @@ pub async fn run(args: RollArgs, connection: &Connection) -> Result<ExitCode> {
 
 async fn roll(args: &RollArgs, connection: &Connection, printer: &Printer) -> Result<()> {
     let command = UserCommand::find(&args.command)?;
-    let interrupt = stop::catch_interrupt()?;
+    let interrupt = stop::catch_interrupt(printer)?;
     let open = Drainer::open(&args.flags, connection, printer);
     let (mut drainer, mut nodes) = stop::unless(&interrupt, open).await?;
-    let now = drainer.api.clock().now();
-    let id = (args.id.clone()).unwrap_or_else(|| now.format("%Y%m%d-%H%M%S").to_string());
+    let id = (args.id.clone()).unwrap_or_else(|| new_id(drainer.api.clock().now()));
     if drainer.cordon.reason.is_empty() {
         drainer.cordon.reason = format!("roll {id}");
     }
@@ -96,17 +95,18 @@ async fn roll(args: &RollArgs, connection: &Connection, printer: &Printer) -> Re
         reboot: args.reboot,
         timeout: args.timeout,
         interrupt,
+        has_failed: Cell::new(false),
     };
     if args.id.is_none() {
         terminal::note(format!("This round has the --id {id}"));
     }
     let (nodes, ending) = queue::roll_all(&round, &nodes).await;
     let summary = RollSummary { id, nodes };
-    printer.report("summary", &summary)?;
+    let printed = printer.report("summary", &summary);
     if ending.is_err() {
         advise(&summary, connection);
     }
-    ending
+    ending.and(printed)
 }
 
 /// Refuses what can be known to fail before any node is changed. A dry run also plans every step.
@@ -176,6 +176,15 @@ fn advise(summary: &RollSummary, connection: &Connection) {
         let nodes = unfinished.join(" ") + &connection.flags();
         terminal::note(format!("To cancel: taint-evictor uncordon {nodes}"));
     }
+}
+
+/// Two rounds can start within a second, and the later must not skip what the earlier finished.
+fn new_id(now: Time) -> String {
+    format!(
+        "{}-{:06x}",
+        now.format("%Y%m%d-%H%M%S"),
+        fastrand::u32(..1 << 24)
+    )
 }
 
 fn round_id(text: &str) -> Result<String, String> {

@@ -1,6 +1,6 @@
 //! The steps of one node: drain it, run the command, put it back, and wait for its workloads.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use anyhow::{Context, Result};
 use tokio::time::{Instant, sleep, timeout};
@@ -42,6 +42,8 @@ pub struct Round<'a> {
     pub reboot: bool,
     pub timeout: Duration,
     pub interrupt: Interrupt,
+    /// A node has failed, though it may still be ending its command.
+    pub has_failed: Cell<bool>,
 }
 
 struct NodeSteps<'a> {
@@ -71,7 +73,7 @@ impl Round<'_> {
             awaited: String::new(),
         };
         let ending = tokio::select! {
-            // Ctrl-C ends the command too, which must not pass for its failure.
+            // A signal may have ended the command too, which must not pass for its failure.
             biased;
             stop = self.interrupt.clone() => Err(stop.into()),
             () = stop::expiry(self.timeout) => Err(steps.timed_out().into()),
@@ -80,15 +82,22 @@ impl Round<'_> {
         };
         let state = match &ending {
             Ok(state) => *state,
-            Err(error) => steps.stop(error).await,
+            Err(error) => {
+                self.has_failed.set(true);
+                steps.stop(error).await
+            }
         };
-        let moved = steps.note.iter().flat_map(|it| &it.moved);
-        let note = steps.note.as_ref();
-        let summary = NodeSummary {
-            phase: (note.map(|it| it.phase)).filter(|_| state == NodeRollState::Unfinished),
-            seconds: note.map(|_| started.elapsed().as_secs()),
-            moved: moved.map(ToString::to_string).collect(),
-            ..NodeSummary::new(&node.name, state)
+        let summary = match (&steps.note, state) {
+            (Some(note), _) => NodeSummary {
+                phase: (state == NodeRollState::Unfinished).then_some(note.phase),
+                seconds: Some(started.elapsed().as_secs()),
+                moved: note.moved.iter().map(ToString::to_string).collect(),
+                ..NodeSummary::new(&node.name, state)
+            },
+            (None, NodeRollState::Deleted | NodeRollState::RolledEarlier) => {
+                NodeSummary::new(&node.name, state)
+            }
+            (None, _) => NodeSummary::untouched(node, &self.id),
         };
         (summary, ending.map(drop))
     }
@@ -97,13 +106,19 @@ impl Round<'_> {
 impl NodeSteps<'_> {
     async fn run(&mut self) -> Result<NodeRollState> {
         let printer = self.drainer.printer;
-        let state = NodeDeleted::allow(self.maintain().await)?.unwrap_or(NodeRollState::Deleted);
+        let mut maintained = self.maintain().await;
+        if maintained.is_err() && self.note.is_some() {
+            // Any step can fail because the node was deleted or uncordoned under it.
+            maintained = self.claim.read().await.and(maintained);
+        }
+        let state = NodeDeleted::allow(maintained)?.unwrap_or(NodeRollState::Deleted);
         match state {
             NodeRollState::RolledEarlier => {
                 printer.outcome(ProgressEvent::Skipped, self.name, "was rolled earlier")?;
                 return Ok(state);
             }
             NodeRollState::Deleted => {
+                self.end_command().await;
                 printer.outcome(ProgressEvent::Deleted, self.name, "was deleted")?
             }
             _ => {}
@@ -143,16 +158,12 @@ impl NodeSteps<'_> {
         let (drainer, name) = (self.drainer, self.name);
         let printer = drainer.printer;
         let decide = |node: &Node| roll::cordon_to_set(node, note, &drainer.cordon);
-        let cordon = async || drainer.cordon_with(name, decide).await;
-        printer.retrying(cordon).await?;
-        let check = async || drainer.check_losses(name).await;
-        let leaving = printer.retrying(check).await?;
+        drainer.cordon_with(name, decide).await?;
+        let leaving = drainer.check_losses(name).await?;
         let find_moved = async || workloads::of_pods(&drainer.api, &leaving).await;
         let moved = printer.retrying(find_moved).await?;
         self.note = Some(self.claim.update(|note, _| note.add_moved(&moved)).await?);
-        let started = printer
-            .retrying(async || drainer.taint(name, &leaving).await)
-            .await?;
+        let started = drainer.taint(name, &leaving).await?;
         drainer.follow(name, Some(started)).await?;
         let before_command = |note: &mut RollNote, node: &Node| {
             note.phase = RollPhase::RunningCommand;
@@ -164,12 +175,18 @@ impl NodeSteps<'_> {
     async fn run_command(&mut self) -> Result<RollNote> {
         let command = self.round.command.start(self.name, self.drainer.printer)?;
         self.awaited = "the command to end".to_owned();
-        if let Err(error) = self.command.insert(command).wait().await {
-            // The command may have failed because the node was deleted under it.
-            self.claim.read().await?;
-            return Err(error).with_context(|| format!("node/{}", self.name));
+        let ending = self.command.insert(command).wait().await;
+        ending.with_context(|| format!("node/{}", self.name))?;
+        // Until this is recorded, a resumed round would run the command again.
+        let note = self.advance(RollPhase::AwaitingNode).await?;
+        self.end_command().await;
+        Ok(note)
+    }
+
+    async fn end_command(&mut self) {
+        if let Some(command) = &mut self.command {
+            command.terminate().await;
         }
-        self.advance(RollPhase::AwaitingNode).await
     }
 
     async fn put_back(&mut self, note: &RollNote) -> Result<RollNote> {
@@ -272,19 +289,21 @@ impl NodeSteps<'_> {
 
     /// Ends the command and gives up the claim, so that the round can be resumed at once.
     async fn stop(&mut self, error: &anyhow::Error) -> NodeRollState {
-        if let Some(command) = self.command.take() {
-            command.terminate().await;
-        }
+        self.end_command().await;
         let release = self.claim.update(|note, _| note.holder = None);
-        let released = timeout(RELEASE_TIMEOUT, release).await;
-        let is_ours = !matches!(&released, Ok(Err(error)) if error.is::<Stop>());
+        let state = match timeout(RELEASE_TIMEOUT, release).await {
+            Ok(Ok(note)) => {
+                // The last write may have been made, and its answer not seen.
+                self.note = Some(note);
+                NodeRollState::Unfinished
+            }
+            Ok(Err(error)) if error.is::<Stop>() => NodeRollState::Cancelled,
+            Ok(Err(error)) if error.is::<NodeDeleted>() => NodeRollState::Deleted,
+            _ => NodeRollState::Unfinished,
+        };
         // The round's own error comes only once the other nodes have ended, and is only the first.
         let outcome = format!("stopped: {}", error.root_cause());
         let _ = (self.drainer.printer).outcome(ProgressEvent::Stopped, self.name, outcome);
-        match (&self.note, is_ours) {
-            (None, _) => NodeRollState::NotStarted,
-            (Some(_), true) => NodeRollState::Unfinished,
-            (Some(_), false) => NodeRollState::Cancelled,
-        }
+        state
     }
 }

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use crate::{
     cli::{output::Report, table::Table, terminal::Page, tone::Tone},
-    model::{roll_note::RollPhase, text, time},
+    model::{Node, roll_note::RollPhase, text, time},
+    rules::roll,
 };
 
 #[derive(Serialize)]
@@ -45,6 +46,18 @@ impl NodeSummary {
             phase: None,
             seconds: None,
             moved: Vec::new(),
+        }
+    }
+
+    /// Of a node that this process hasn't taken for the round `id`.
+    pub fn untouched(node: &Node, id: &str) -> Self {
+        match roll::phase_in(node, id) {
+            None => Self::new(&node.name, NodeRollState::NotStarted),
+            Some(RollPhase::Finished) => Self::new(&node.name, NodeRollState::RolledEarlier),
+            phase => Self {
+                phase,
+                ..Self::new(&node.name, NodeRollState::Unfinished)
+            },
         }
     }
 }
