@@ -2,13 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    drain_check::Objection,
-    forecast::Forecast,
-    placement::{Move, Placer},
-    what_if::Preview,
-};
+use super::{drain_check::Objection, forecast::Forecast, placement::Move, what_if::Preview};
 use crate::model::Pod;
+
+/// All the pods of some namespaces.
+#[derive(Default)]
+pub struct Neighbours {
+    /// By namespace, then workload, the UIDs of the pods that are Ready and not terminating.
+    serving: BTreeMap<String, BTreeMap<String, Vec<String>>>,
+}
+
+impl Neighbours {
+    pub fn has(&self, namespace: &str) -> bool {
+        self.serving.contains_key(namespace)
+    }
+
+    pub fn add(&mut self, namespace: &str, pods: Vec<Pod>) {
+        let workloads = self.serving.entry(namespace.to_owned()).or_default();
+        for pod in pods.into_iter().filter(|it| it.ready && !it.terminating) {
+            if let Some(name) = workload_name(&pod) {
+                workloads.entry(name).or_default().push(pod.uid);
+            }
+        }
+    }
+
+    /// The UIDs of the pods that serve in this pod's workload.
+    fn serving_with(&self, pod: &Pod) -> &[String] {
+        let of_workload = || self.serving.get(&pod.namespace)?.get(&workload_name(pod)?);
+        of_workload().map_or(&[], Vec::as_slice)
+    }
+}
 
 /// The pods that a drain moves, by whether their replacements have a node.
 pub struct DrainRoom<'a> {
@@ -21,15 +44,14 @@ pub struct DrainRoom<'a> {
 impl<'a> DrainRoom<'a> {
     pub fn new(preview: &'a Preview, forecasts: &[Forecast<'a>]) -> Self {
         let moves = Move::of(forecasts);
-        let mut placer = Placer::new(&preview.snapshot, &preview.inventory, preview.now);
-        let placements = placer.place(&moves);
+        let placements = preview.placements(forecasts);
         let replaced = moves
             .iter()
             .map(|it| it.pod)
             .filter(|pod| pod.owner.is_some());
         let (unplaced, placed) = replaced.partition(|pod| {
             // A replacement that the drained node itself takes does have somewhere to start.
-            let comes_back = || pod.pinned || placer.could_host(pod, &pod.node);
+            let comes_back = || pod.pinned || placements.may_come_back(pod, &pod.node);
             placements
                 .problem(pod)
                 .is_some_and(|it| it.is_sure() && !comes_back())
@@ -46,25 +68,24 @@ impl<'a> DrainRoom<'a> {
         self.unplaced.iter().map(|pod| &*pod.namespace).collect()
     }
 
-    /// `neighbours` are all the pods of [`Self::namespaces_at_risk`].
-    pub fn objections(&self, neighbours: &[Pod]) -> Vec<Objection> {
+    /// `neighbours` has each of [`Self::namespaces_at_risk`].
+    pub fn objections(&self, neighbours: &Neighbours) -> Vec<Objection> {
         let (outages, stalls) = (self.outages(neighbours), self.stalls());
         let outage = (!outages.is_empty()).then_some(Objection::Outage(outages));
         let stall = (!stalls.is_empty()).then_some(Objection::Stall(stalls));
         outage.into_iter().chain(stall).collect()
     }
 
-    fn outages(&self, neighbours: &[Pod]) -> Vec<String> {
+    fn outages(&self, neighbours: &Neighbours) -> Vec<String> {
         let unplaced: BTreeSet<&str> = self.unplaced.iter().map(|pod| &*pod.uid).collect();
-        let stays_ready =
-            |pod: &&Pod| pod.ready && !pod.terminating && !unplaced.contains(&*pod.uid);
-        let serving = neighbours
+        let is_alone =
+            |pod: &&Pod| (neighbours.serving_with(pod).iter()).all(|uid| unplaced.contains(&**uid));
+        let losing = self.ready_and_unplaced().filter(is_alone);
+        let losing: BTreeSet<String> = losing.filter_map(workload_name).collect();
+        let served = self
+            .placed
             .iter()
-            .filter(stays_ready)
-            .chain(self.placed.iter().copied());
-        let served: BTreeSet<String> = serving.filter_map(workload_name).collect();
-        let losing: BTreeSet<String> = self
-            .ready_and_unplaced()
+            .copied()
             .filter_map(workload_name)
             .collect();
         losing.difference(&served).cloned().collect()

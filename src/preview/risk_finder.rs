@@ -1,12 +1,12 @@
 //! Finds the risks of a plan.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
     diagnosis::Obstacle,
     evidence::{WorkloadKey, Workloads, owner_key},
     forecast::Forecast,
-    placement::{Move, Placements, Placer},
+    placement::Placements,
     risk::Risk,
     shadowed_tolerations,
     what_if::Preview,
@@ -20,15 +20,12 @@ pub struct RiskFinder<'a> {
     unguarded: BTreeMap<WorkloadKey, usize>,
     /// How many pods of each workload leave.
     leaving: BTreeMap<WorkloadKey, usize>,
-    placer: Placer<'a>,
-    pub placements: Placements,
+    pub placements: Cow<'a, Placements>,
 }
 
 impl<'a> RiskFinder<'a> {
     pub fn new(preview: &'a Preview, forecasts: &[Forecast]) -> Self {
         let snapshot = &preview.snapshot;
-        let mut placer = Placer::new(snapshot, &preview.inventory, preview.now);
-        let placements = placer.place(&Move::of(forecasts));
         let count = |counts: fn(&Forecast) -> bool| {
             let forecasts = forecasts.iter().map(Forecast::unless_held);
             let mut by_owner = BTreeMap::new();
@@ -47,12 +44,11 @@ impl<'a> RiskFinder<'a> {
                 it.pod.ready && it.waits_for().is_none() && !it.is_replaced_first()
             }),
             leaving: count(|_| true),
-            placer,
-            placements,
+            placements: preview.placements(forecasts),
         }
     }
 
-    pub fn risks(&mut self, forecast: &Forecast) -> Vec<Risk> {
+    pub fn risks(&self, forecast: &Forecast) -> Vec<Risk> {
         let Forecast { node, pod, .. } = forecast;
         if pod.finished || pod.terminating || pod.mirror {
             return Vec::new();
@@ -76,7 +72,7 @@ impl<'a> RiskFinder<'a> {
         risks.extend(self.workload_risk(forecast));
         let workload = pod.workload();
         risks.extend(self.placements.problem(pod).cloned().map(Risk::Unplaced));
-        let comes_back = workload.is_some() && self.placer.could_host(pod, &node.name);
+        let comes_back = workload.is_some() && self.placements.may_come_back(pod, &node.name);
         let evicted_again = cause.role == TaintRole::Evict;
         let found = [
             (workload.is_none(), Risk::NotRecreated),

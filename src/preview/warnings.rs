@@ -30,7 +30,7 @@ impl Warning {
 }
 
 /// The replicas of a workload share a warning, and all held pods do.
-pub fn gather(mut finder: RiskFinder, forecasts: &[Forecast]) -> Vec<Warning> {
+pub fn gather(finder: RiskFinder, forecasts: &[Forecast]) -> Vec<Warning> {
     let mut groups = BTreeMap::<_, Warning>::new();
     for forecast in forecasts {
         let acted_on = forecast.unless_held();

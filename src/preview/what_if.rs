@@ -1,12 +1,13 @@
 //! The one path by which every command learns what becomes of a pod.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use super::{
     budget_simulator::BudgetSimulator,
     diagnose::diagnose,
     evidence::Evidence,
     forecast::{self, Forecast},
+    placement::{Placements, Placer},
     surge_simulator::SurgeSimulator,
 };
 use crate::{
@@ -29,6 +30,8 @@ pub struct Preview {
     pub evidence: Evidence,
     /// What placement needs. It is empty unless the command has read it.
     pub inventory: Inventory,
+    /// Where the pods that leave would go, if that has been worked out since a node last changed.
+    pub(super) placed: Option<Placements>,
     /// The nodes whose taints were changed, as they were before.
     unchanged: BTreeMap<String, Node>,
 }
@@ -58,6 +61,7 @@ impl Preview {
         if let Some(before) = self.snapshot.node(name).map(|view| view.node().clone()) {
             let mut node = before.clone();
             change(&mut node);
+            self.placed = None;
             self.unchanged.entry(name.to_owned()).or_insert(before);
             (self.snapshot).upsert_node(node, UpdateSource::Watch, self.now);
         }
@@ -82,6 +86,13 @@ impl Preview {
             }
         }
         forecasts
+    }
+
+    /// Where the replacements of these pods would go.
+    pub fn placements(&self, forecasts: &[Forecast]) -> Cow<'_, Placements> {
+        let place =
+            || Placer::new(&self.snapshot, &self.inventory, self.now).place_leaving(forecasts);
+        (self.placed.as_ref()).map_or_else(|| Cow::Owned(place()), Cow::Borrowed)
     }
 
     /// `suppose` may put another outcome in the place of the rules'.

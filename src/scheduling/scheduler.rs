@@ -90,6 +90,11 @@ impl<'a> Scheduler<'a> {
         self.domains.clear();
     }
 
+    /// Makes the next search start at the first node, as that of a new scheduler does.
+    pub fn rewind(&mut self) {
+        self.cursor = 0;
+    }
+
     /// How many nodes have the right labels and taints for the pod.
     pub fn count_candidates(&mut self, incoming: Incoming) -> usize {
         self.pool(incoming).candidates.len()

@@ -4,7 +4,7 @@ use std::fs;
 
 use e2e::{
     Cluster, Fault, Options, Process, Signal, Value, budget, deployment, holds_for, json, millis,
-    node, secs, wait_until, workload,
+    node, secs, wait_for, wait_until, workload,
 };
 
 use crate::{
@@ -510,4 +510,39 @@ fn a_roll_and_a_drain_outlast_the_api_server_between_their_steps() {
     drop(outage);
     draining.wait().success();
     assert!(is_drained(&cluster, "a"));
+}
+
+#[test]
+fn a_dry_run_plans_each_step_after_the_earlier_ones_and_splits_a_group_that_lacks_room() {
+    let cluster = with_scheduler();
+    let _controller = cluster.controller("");
+    cluster.create([with_cpus(node("a"), "4"), asking(deployment("web", 2), "2")]);
+    cluster.create([with_cpus(node("b"), "4")]);
+    let steps = |output: &str| {
+        let plans = json_lines(output)
+            .into_iter()
+            .filter(|it| it["event"] == "plan");
+        let step = |it: Value| {
+            (
+                it["plan"]["nodes"].clone(),
+                it["plan"]["pods"].as_array().unwrap().len(),
+            )
+        };
+        Vec::from_iter(plans.map(step))
+    };
+    let flags = "--all --max-parallel 2 --dry-run -o json";
+
+    let printed = roll(&cluster, flags).wait().success();
+    assert_eq!(steps(&printed), [(json!(["a"]), 2), (json!(["b"]), 2)]);
+
+    cluster.patch(
+        "nodes/b/status",
+        json!({"status": {"allocatable": {"cpu": "1"}}}),
+    );
+    let output = wait_for("the smaller node to be seen", || {
+        Some(roll(&cluster, flags).wait()).filter(|it| !it.status.success())
+    });
+    assert_eq!(steps(&output.stdout), [(json!(["a"]), 2)]);
+    let error = output.failure();
+    assert!(error.contains("the roll would stop at node/a"), "{error}");
 }

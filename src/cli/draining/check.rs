@@ -15,7 +15,7 @@ use crate::{
     preview::{
         Preview,
         drain_check::{self, Objection},
-        drain_room::DrainRoom,
+        drain_room::{DrainRoom, Neighbours},
         risk::Risk,
         taint_change::TaintChange,
         warnings::PARTIAL,
@@ -72,16 +72,30 @@ impl Drainer<'_> {
 
     /// Refuses what the flags don't allow. Room isn't judged if what placement needs couldn't be read.
     pub async fn check_plan(&self, plan: &PlanInput, consequence: &str) -> Result<()> {
+        (self.check_step(plan, consequence, &mut Neighbours::default())).await
+    }
+
+    /// [`Self::check_plan`] for one of several plans, which share the `neighbours` that they read.
+    pub async fn check_step(
+        &self,
+        plan: &PlanInput,
+        consequence: &str,
+        neighbours: &mut Neighbours,
+    ) -> Result<()> {
         let preview = &plan.input.preview;
         let mut objections = drain_check::losses(&self.leaving_in(preview, &plan.nodes));
         let is_partial = !plan.input.unseen.is_empty() && !preview.inventory.unread.is_empty();
         if !is_partial && !self.flags.consent().outage {
             let room = DrainRoom::new(preview, &preview.forecasts(&plan.nodes));
             let any = Labels::new();
-            let lists = stream::iter(room.namespaces_at_risk());
-            let lists = lists.map(|namespace| self.api.pods_labelled(namespace, &any));
-            let neighbours = lists.buffered(CONCURRENT_READS).try_concat().await?;
-            objections.extend(room.objections(&neighbours));
+            let mut unread = room.namespaces_at_risk();
+            unread.retain(|it| !neighbours.has(it));
+            let list = async |namespace| (namespace, self.api.pods_labelled(namespace, &any).await);
+            let mut lists = stream::iter(unread).map(list).buffered(CONCURRENT_READS);
+            while let Some((namespace, pods)) = lists.next().await {
+                neighbours.add(namespace, pods?);
+            }
+            objections.extend(room.objections(neighbours));
         }
         self.refuse(consequence, objections)
     }

@@ -11,10 +11,10 @@ use crate::{
     model::{Node, Pod, Time, taint::UNSCHEDULABLE, time},
     preview::forecast::Forecast,
     rules::{
-        Snapshot,
+        NodeView, Snapshot,
         cordon::{self, CordonChange},
     },
-    scheduling::{Fit, Gaps, Incoming, Inventory, Packing, PodId, PodInfo, Scheduler, fit},
+    scheduling::{Fit, Gaps, Incoming, Inventory, NodeId, Packing, PodId, PodInfo, Scheduler, fit},
 };
 
 /// A template's replicas beyond this many are not placed.
@@ -22,8 +22,12 @@ const MOST_REPLICAS: usize = 1000;
 
 pub struct Placer<'a> {
     scheduler: Scheduler<'a>,
-    /// The replacements that earlier calls of `place` have made.
+    /// The replacements that `place` has made since the last `commit`.
     replaced: BTreeMap<PodId, Pod>,
+    /// The pods that it has moved since then, each with the node that it was on.
+    moved: Vec<(PodId, Option<NodeId>)>,
+    /// They take room until `place` is called.
+    terminating: Vec<PodId>,
 }
 
 /// A pod that leaves its node.
@@ -49,17 +53,24 @@ impl<'a> Move<'a> {
 }
 
 /// What becomes of the replacements of some pods.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Placements {
     /// By namespace and name.
     problems: BTreeMap<(String, String), Unplaced>,
     not_checked: BTreeSet<&'static str>,
+    /// By node, the UIDs of the pods whose replacements that node could take.
+    returning: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Placements {
     /// `None` if it fits, or needs no other node.
     pub fn problem(&self, pod: &Pod) -> Option<&Unplaced> {
         (self.problems).get(&(pod.namespace.clone(), pod.name.clone()))
+    }
+
+    /// Whether the node that the pod leaves has the right labels and taints for its replacement.
+    pub fn may_come_back(&self, pod: &Pod, node: &str) -> bool {
+        (self.returning.get(node)).is_some_and(|uids| uids.contains(&pod.uid))
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -72,31 +83,26 @@ impl Placements {
 impl<'a> Placer<'a> {
     /// Each node is cordoned or not as it will be once the controller has acted on the snapshot.
     pub fn new(snapshot: &Snapshot, inventory: &'a Inventory, now: Time) -> Self {
-        let settled = time::after(now, snapshot.settings().settle);
-        let nodes = snapshot.nodes().map(|view| {
-            let mut node = view.node().clone();
-            match cordon::change(view, settled) {
-                Some(CordonChange::Cordon(_)) => node.unschedulable = true,
-                Some(CordonChange::Uncordon) => {
-                    node.unschedulable = false;
-                    node.taints.retain(|it| it.key != UNSCHEDULABLE);
-                }
-                _ => {}
-            }
-            node
-        });
+        let nodes = snapshot.nodes().map(|view| once_settled(view, now));
         Self::of_nodes(nodes, inventory)
     }
 
     pub fn of_nodes(nodes: impl IntoIterator<Item = Node>, inventory: &'a Inventory) -> Self {
+        let scheduler = Scheduler::new(nodes, inventory);
+        let terminating = scheduler
+            .state
+            .residents()
+            .filter(|(_, pod)| pod.terminating);
         Self {
-            scheduler: Scheduler::new(nodes, inventory),
+            terminating: terminating.map(|(id, _)| id).collect(),
+            scheduler,
             replaced: BTreeMap::new(),
+            moved: Vec::new(),
         }
     }
 
     /// Whether the node has the right labels and taints for the pod's replacement.
-    pub fn could_host(&self, pod: &Pod, node: &str) -> bool {
+    fn could_host(&self, pod: &Pod, node: &str) -> bool {
         let state = &self.scheduler.state;
         let node = state.node_id(node).map(|id| &state.nodes()[id].node);
         node.is_some_and(|node| state.inventory.could_host(pod, node))
@@ -126,13 +132,23 @@ impl<'a> Placer<'a> {
         (node.is_none()).then(|| self.scheduler.shortage(&cycle).to_string())
     }
 
+    /// [`Self::place`] for the pods of these forecasts, which also finds those that may come back.
+    pub fn place_leaving(&mut self, forecasts: &[Forecast]) -> Placements {
+        let mut placements = self.place(&Move::of(forecasts));
+        let leaving = forecasts.iter().filter(|it| it.cause().is_some());
+        for it in leaving.filter(|it| self.could_host(it.pod, &it.node.name)) {
+            let of_node = placements.returning.entry(it.node.name.clone());
+            of_node.or_default().insert(it.pod.uid.clone());
+        }
+        placements
+    }
+
     /// Takes every pod that leaves. The cluster is left as the moves leave it.
     pub fn place(&mut self, moves: &[Move]) -> Placements {
         let state = &mut self.scheduler.state;
         let moving = moves.iter().map(|it| it.pod).filter(|pod| needs_node(pod));
         let mut gaps = Gaps::of(state.inventory, moving);
-        let terminating = state.residents().filter(|(_, pod)| pod.terminating);
-        for id in Vec::from_iter(terminating.map(|(id, _)| id)) {
+        for id in self.terminating.drain(..) {
             state.assign(id, None);
         }
         let (recreated, bare) = self.take_out(moves, &mut gaps);
@@ -150,6 +166,7 @@ impl<'a> Placer<'a> {
         let mut placements = Placements {
             problems: BTreeMap::new(),
             not_checked: gaps.not_checked,
+            returning: BTreeMap::new(),
         };
         for (replacement, problem) in bare.iter().chain(&recreated).zip(problems) {
             let Some(mut problem) = problem else { continue };
@@ -185,6 +202,7 @@ impl<'a> Placer<'a> {
             }
             let known = state.pod_id(pod);
             let id = known.unwrap_or_else(|| state.add_pods(&[PodInfo::unknown()]).start);
+            self.moved.push((id, state.node_of(id)));
             if !surged {
                 state.assign(id, None);
             }
@@ -208,6 +226,7 @@ impl<'a> Placer<'a> {
                 None => bare.push(replacement),
             }
             let copies = self.add_replicas(id, gaps);
+            self.moved.extend(copies.clone().map(|id| (id, None)));
             recreated.extend(copies.map(|id| NewPod { id, ..replacement }));
         }
         (recreated, bare)
@@ -235,16 +254,39 @@ impl<'a> Placer<'a> {
         state.add_pods(&vec![template; missing.clamp(1, MOST_REPLICAS) - 1])
     }
 
-    /// The replacements that earlier calls of `place` have put on the node.
-    pub fn arrivals(&self, node: &str) -> Vec<Pod> {
+    /// Puts the pods back where they were at the last `commit`.
+    pub fn undo(&mut self) {
+        for (id, node) in self.moved.drain(..).rev() {
+            self.scheduler.state.assign(id, node);
+        }
+        self.commit();
+    }
+
+    /// Makes the moves final, and returns the replacements that have a node. What follows is
+    /// answered as a new placer would answer it on the cluster as it now is.
+    pub fn commit(&mut self) -> Vec<Pod> {
+        self.moved.clear();
+        self.scheduler.rewind();
         let state = &self.scheduler.state;
-        let nodes = state.node_id(node).into_iter();
-        let pods = nodes.flat_map(|id| &state.nodes()[id].pods);
-        let arrived = pods.filter_map(|id| self.replaced.get(id));
-        Vec::from_iter(arrived.map(|pod| Pod {
-            node: node.to_owned(),
-            ..pod.clone()
-        }))
+        let replaced = std::mem::take(&mut self.replaced).into_iter();
+        let arrived = replaced.filter_map(|(id, pod)| {
+            let node = state.nodes()[state.node_of(id)?].node.name.clone();
+            Some(Pod { node, ..pod })
+        });
+        arrived.collect()
+    }
+
+    /// Puts a pod that has left back on its node.
+    pub fn put_back(&mut self, pod: &Pod) {
+        let state = &mut self.scheduler.state;
+        if let Some(id) = state.pod_id(pod) {
+            state.assign(id, state.node_id(&pod.node));
+        }
+    }
+
+    /// Takes in a change to a node of the snapshot that this placer was made from.
+    pub fn follow(&mut self, view: NodeView, now: Time) {
+        self.set_node(once_settled(view, now));
     }
 
     /// Replaces a node's labels, taints and cordon, and retries the replacements that are Pending.
@@ -259,6 +301,20 @@ impl<'a> Placer<'a> {
             }
         }
     }
+}
+
+/// The node as it will be once the controller has acted on it.
+fn once_settled(view: NodeView, now: Time) -> Node {
+    let mut node = view.node().clone();
+    match cordon::change(view, time::after(now, view.settings().settle)) {
+        Some(CordonChange::Cordon(_)) => node.unschedulable = true,
+        Some(CordonChange::Uncordon) => {
+            node.unschedulable = false;
+            node.taints.retain(|it| it.key != UNSCHEDULABLE);
+        }
+        _ => {}
+    }
+    node
 }
 
 /// A DaemonSet has its own pod on every other node, and a bare pod's `nodeName` is its user's. A

@@ -162,27 +162,48 @@ fn every_replica_of_a_template_needs_room() {
     }
 }
 
+fn nodes_of(pods: &[Pod]) -> Vec<&str> {
+    let mut nodes = Vec::from_iter(pods.iter().map(|it| &*it.node));
+    nodes.sort_unstable();
+    nodes
+}
+
 #[test]
 fn a_later_step_sees_the_cluster_as_the_earlier_ones_leave_it() {
     let mut objects = draining(&["4"]);
     let pods = sized(&mut objects, &["3", "3"]);
     let mut placer = Placer::of_nodes(objects.nodes.clone(), &objects.inventory);
     placer.place(&moves(&pods, false));
-    assert_eq!(
-        [placer.arrivals("a1").len(), placer.arrivals("b1").len()],
-        [0, 1]
-    );
 
+    // The replacement that was left over takes the node that comes back.
     let mut nodes = objects.nodes.clone();
     (nodes[0].unschedulable, nodes[1].unschedulable) = (false, true);
     nodes.into_iter().for_each(|node| placer.set_node(node));
-    let arrived = placer.arrivals("b1");
+    let mut arrived = placer.commit();
+    assert_eq!(nodes_of(&arrived), ["a1", "b1"]);
+
+    arrived.retain(|it| it.node == "b1");
     assert_eq!(
         placer.place(&moves(&arrived, false)).problem(&arrived[0]),
         None
     );
-    assert_eq!(
-        [placer.arrivals("a1").len(), placer.arrivals("b1").len()],
-        [2, 0]
-    );
+    assert_eq!(nodes_of(&placer.commit()), ["a1"]);
+}
+
+#[test]
+fn only_the_moves_that_are_committed_take_room() {
+    let mut objects = draining(&["4"]);
+    let pods = sized(&mut objects, &["3", "3", "3"]);
+    let mut placer = Placer::of_nodes(objects.nodes.clone(), &objects.inventory);
+    let fits = |placer: &mut Placer, n: usize| {
+        let placements = placer.place(&moves(&pods[n..=n], false));
+        placements.problem(&pods[n]).is_none()
+    };
+
+    assert!(fits(&mut placer, 0));
+    placer.undo();
+    assert!(fits(&mut placer, 1));
+    assert_eq!(nodes_of(&placer.commit()), ["b1"]);
+    placer.undo();
+    assert!(!fits(&mut placer, 2));
 }

@@ -93,7 +93,7 @@ fn the_only_replica_is_an_outage() {
     let mut preview = cluster.preview(&[EVICT], false);
     preview.evidence.workloads.count([replica(&[])].iter());
     let forecasts = preview.forecasts(&["a".into()]);
-    let mut finder = RiskFinder::new(&preview, &forecasts);
+    let finder = RiskFinder::new(&preview, &forecasts);
     assert_eq!(finder.risks(&forecasts[0]), [Risk::SoleReplica]);
 }
 

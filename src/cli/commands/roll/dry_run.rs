@@ -1,11 +1,12 @@
 //! `roll --dry-run`: plans every step against the cluster as the earlier steps leave it.
 
 use anyhow::Result;
+use tokio::task::yield_now;
 
 use crate::{
-    cli::draining::Drainer,
+    cli::draining::{Drainer, stop::Stop},
     model::{Node, taint},
-    preview::roll_step,
+    preview::{drain_room::Neighbours, roll_step::RollSteps},
     rules::roll::{self, CordonRestore},
 };
 
@@ -17,30 +18,42 @@ pub async fn plan_every_step(drainer: &Drainer<'_>, nodes: &[Node]) -> Result<()
     for node in nodes {
         (plan.input.preview).change_node(&node.name, |it| *it = node.clone());
     }
+    let inventory = plan.input.preview.inventory.clone();
+    let mut steps = RollSteps::new(&plan.input.preview, &inventory);
+    let mut neighbours = Neighbours::default();
     let (mut left, mut step) = (nodes, 0);
     while !left.is_empty() {
         let mut size = roll::group_size(left, drainer.flags.max_parallel.get());
-        // As in a real round, a node that is refused beside others waits for them.
-        loop {
-            plan.nodes = names(&left[..size]);
-            for name in &plan.nodes {
-                (plan.input.preview).change_node(name, |it| drainer.suppose_draining(it));
-            }
-            if size == 1 || drainer.check_plan(&plan, "").await.is_ok() {
-                break;
-            }
-            size -= 1;
-            (plan.input.preview).change_node(&left[size].name, |it| *it = left[size].clone());
+        for node in &left[..size] {
+            steps.change_node(&mut plan.input.preview, &node.name, |it| {
+                drainer.suppose_draining(it)
+            });
         }
+        // As in a real round, a node that is refused beside others waits for them.
+        let checked = loop {
+            let last = &left[size - 1];
+            plan.nodes = names(&left[..size]);
+            steps.plan(&mut plan.input.preview, &plan.nodes);
+            let consequence = format!("the roll would stop at node/{}", last.name);
+            match drainer
+                .check_step(&plan, &consequence, &mut neighbours)
+                .await
+            {
+                Err(error) if size > 1 && Stop::is_refusal(&error) => size -= 1,
+                checked => break checked,
+            }
+            steps.change_node(&mut plan.input.preview, &last.name, |it| *it = last.clone());
+        };
         step += 1;
         (drainer.printer).heading(format!("Step {step}: {}", plan.nodes.join(", ")))?;
         drainer.print_plan(&plan)?;
-        let consequence = format!("the roll would stop at node/{}", left[size - 1].name);
-        drainer.check_plan(&plan, &consequence).await?;
+        checked?;
         let restored = left[..size]
             .iter()
             .map(|node| back_in_service(drainer, node));
-        roll_step::finish(&mut plan.input.preview, &Vec::from_iter(restored));
+        steps.finish(&mut plan.input.preview, &Vec::from_iter(restored));
+        // Ctrl-C is noticed only at an await, and a step may have none that waits.
+        yield_now().await;
         left = &left[size..];
     }
     Ok(())
