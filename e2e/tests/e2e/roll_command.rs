@@ -546,3 +546,45 @@ fn a_dry_run_plans_each_step_after_the_earlier_ones_and_splits_a_group_that_lack
     let error = output.failure();
     assert!(error.contains("the roll would stop at node/a"), "{error}");
 }
+
+#[test]
+fn an_empty_node_waits_while_the_pods_of_another_need_its_room() {
+    let cluster = with_scheduler();
+    cluster.create([node("a"), deployment("web", 2), node("b")]);
+
+    let rolling = roll(&cluster, "a b --max-parallel 2");
+
+    wait_printed(&rolling, "node/b: waiting for the nodes in progress");
+    assert!(!cluster.is_cordoned("b"));
+    let _controller = cluster.controller("");
+    rolling.wait().success();
+    assert_eq!(log(&cluster), "a b");
+    assert!(cluster.fewest_ready("web") >= Some(1));
+}
+
+#[test]
+fn a_round_that_stops_before_or_after_the_command_runs_it_once() {
+    let cluster = with_scheduler();
+    cluster.create([node("a"), deployment("web", 1), node("b")]);
+    cluster.silence("b");
+    let flags = "a --id one --allow-outage";
+    let stop_at = |line: &str| {
+        let rolling = roll(&cluster, flags);
+        wait_printed(&rolling, line);
+        rolling.terminate().failure()
+    };
+
+    let error = stop_at("node/a: draining");
+    assert!(error.contains("its drain has not finished"), "{error}");
+    assert_eq!(log(&cluster), "");
+
+    let _controller = cluster.controller("");
+    for _ in 0..2 {
+        let error = stop_at("waiting for default/deployment/web, with 0 of 1");
+        assert!(error.contains("it is back, but its workloads"), "{error}");
+    }
+
+    cluster.revive("b");
+    roll(&cluster, flags).wait().success();
+    assert!(log(&cluster) == "a" && !cluster.is_cordoned("a"));
+}

@@ -35,13 +35,19 @@ impl Drainer<'_> {
     pub async fn check_turn(&self, name: &str, others: &[String]) -> Result<()> {
         let names = [others, &[name.to_owned()]].concat();
         let check = async || {
-            let node = self.api.get::<Node>(None, name).await?;
-            (self.check_beside(node.as_slice(), &names, &not_drained(name))).await
+            let mut nodes = Vec::from_iter(self.api.get::<Node>(None, name).await?);
+            // Even an empty node matters, if the pods of the others count on its room.
+            if nodes.iter().any(|it| !it.unschedulable) {
+                for other in others {
+                    nodes.extend(self.api.get::<Node>(None, other).await?);
+                }
+            }
+            (self.check_beside(&nodes, &names, &not_drained(name))).await
         };
         self.printer.retrying(check).await
     }
 
-    /// Checks the drain of `nodes`, which are among those that `draining` names.
+    /// Checks a drain of the nodes that `draining` names, if it moves any pod off `nodes`.
     async fn check_beside(
         &self,
         nodes: &[Node],
