@@ -15,7 +15,7 @@ use crate::{
     preview::{
         Preview,
         drain_check::{self, Objection},
-        drain_room::DrainRoom,
+        drain_room::{DrainRoom, Neighbours},
         risk::Risk,
         taint_change::TaintChange,
         warnings::PARTIAL,
@@ -27,25 +27,40 @@ pub const NOTHING_CHANGED: &str = "no node was changed";
 impl Drainer<'_> {
     /// Refuses a drain of all these nodes that the flags don't allow, and warns of its other risks.
     pub async fn check(&self, nodes: &[Node]) -> Result<()> {
-        // With no pod to move there is nothing to plan, which keeps an empty node's drain quick.
-        if self.leaving_all(nodes).await?.is_empty() {
-            return Ok(());
-        }
         let names: Vec<String> = nodes.iter().map(|it| it.name.clone()).collect();
-        let plan = self.plan(&names).await?;
-        self.warn_of_risks(&plan);
-        self.check_plan(&plan, NOTHING_CHANGED).await
+        self.check_beside(nodes, &names, NOTHING_CHANGED).await
     }
 
     /// Checks a node when its turn comes, beside the `others` that are out of service.
     pub async fn check_turn(&self, name: &str, others: &[String]) -> Result<()> {
-        let node = self.api.get::<Node>(None, name).await?;
-        if self.leaving_all(node.as_slice()).await?.is_empty() {
+        let names = [others, &[name.to_owned()]].concat();
+        let check = async || {
+            let mut nodes = Vec::from_iter(self.api.get::<Node>(None, name).await?);
+            // Even an empty node matters, if the pods of the others count on its room.
+            if nodes.iter().any(|it| !it.unschedulable) {
+                for other in others {
+                    nodes.extend(self.api.get::<Node>(None, other).await?);
+                }
+            }
+            (self.check_beside(&nodes, &names, &not_drained(name))).await
+        };
+        self.printer.retrying(check).await
+    }
+
+    /// Checks a drain of the nodes that `draining` names, if it moves any pod off `nodes`.
+    async fn check_beside(
+        &self,
+        nodes: &[Node],
+        draining: &[String],
+        consequence: &str,
+    ) -> Result<()> {
+        // With no pod to move there is nothing to plan, which keeps an empty node's drain quick.
+        if self.leaving_all(nodes).await?.is_empty() {
             return Ok(());
         }
-        let plan = self.plan(&[others, &[name.to_owned()]].concat()).await?;
+        let plan = self.plan(draining).await?;
         self.warn_of_risks(&plan);
-        self.check_plan(&plan, &not_drained(name)).await
+        self.check_plan(&plan, consequence).await
     }
 
     /// Reads the cluster, and supposes that these nodes are draining.
@@ -63,16 +78,30 @@ impl Drainer<'_> {
 
     /// Refuses what the flags don't allow. Room isn't judged if what placement needs couldn't be read.
     pub async fn check_plan(&self, plan: &PlanInput, consequence: &str) -> Result<()> {
+        (self.check_step(plan, consequence, &mut Neighbours::default())).await
+    }
+
+    /// [`Self::check_plan`] for one of several plans, which share the `neighbours` that they read.
+    pub async fn check_step(
+        &self,
+        plan: &PlanInput,
+        consequence: &str,
+        neighbours: &mut Neighbours,
+    ) -> Result<()> {
         let preview = &plan.input.preview;
         let mut objections = drain_check::losses(&self.leaving_in(preview, &plan.nodes));
         let is_partial = !plan.input.unseen.is_empty() && !preview.inventory.unread.is_empty();
         if !is_partial && !self.flags.consent().outage {
             let room = DrainRoom::new(preview, &preview.forecasts(&plan.nodes));
             let any = Labels::new();
-            let lists = stream::iter(room.namespaces_at_risk());
-            let lists = lists.map(|namespace| self.api.pods_labelled(namespace, &any));
-            let neighbours = lists.buffered(CONCURRENT_READS).try_concat().await?;
-            objections.extend(room.objections(&neighbours));
+            let mut unread = room.namespaces_at_risk();
+            unread.retain(|it| !neighbours.has(it));
+            let list = async |namespace| (namespace, self.api.pods_labelled(namespace, &any).await);
+            let mut lists = stream::iter(unread).map(list).buffered(CONCURRENT_READS);
+            while let Some((namespace, pods)) = lists.next().await {
+                neighbours.add(namespace, pods?);
+            }
+            objections.extend(room.objections(neighbours));
         }
         self.refuse(consequence, objections)
     }
@@ -92,7 +121,8 @@ impl Drainer<'_> {
 
     /// The same for a node that is now cordoned. A pod can have arrived just before the cordon, or past it.
     pub async fn check_losses(&self, name: &str) -> Result<Vec<Pod>> {
-        let leaving = self.leaving(&get_node(&self.api, name).await?).await?;
+        let read = async || self.leaving(&get_node(&self.api, name).await?).await;
+        let leaving = self.printer.retrying(read).await?;
         self.refuse(&not_drained(name), drain_check::losses(&leaving))?;
         Ok(leaving)
     }
