@@ -81,7 +81,7 @@ impl SlimObject for Pod {
         Some(Self {
             namespace: head.metadata.namespace.clone(),
             name: head.metadata.name.clone(),
-            uid: head.metadata.uid.clone(),
+            uid: head.metadata.uid.as_str().into(),
             node: head.spec.node_name.clone(),
             unreadable: true,
             ..Self::default()

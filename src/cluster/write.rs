@@ -207,7 +207,7 @@ impl Api {
 
 fn only_this(pod: &Pod) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions {
-        uid: Some(pod.uid.clone()),
+        uid: Some(pod.uid.to_string()),
         resource_version: None,
     })
 }

@@ -11,7 +11,7 @@ use tokio::{
 use crate::{
     cluster::{Api, ApiError},
     model::{
-        Pod,
+        Pod, Uid,
         deployment::{self, DeploymentState},
     },
     rules::surge::replicas::InFlight,
@@ -35,7 +35,7 @@ pub struct DeploymentReader {
     latest: Mutex<Option<Arc<DeploymentRead>>>,
     /// By UID: our writes to its pods, and when each was answered. A read from before that may not
     /// show it, and two pods must never each count on the other to stay.
-    writes: parking_lot::Mutex<BTreeMap<String, (InFlight, Option<Instant>)>>,
+    writes: parking_lot::Mutex<BTreeMap<Uid, (InFlight, Option<Instant>)>>,
 }
 
 pub struct DeploymentRead {
@@ -49,7 +49,7 @@ pub struct DeploymentRead {
 /// Keeps a write on record as unanswered, until it is dropped.
 pub struct WriteInFlight<'a> {
     reader: &'a DeploymentReader,
-    uid: String,
+    uid: Uid,
 }
 
 impl DeploymentReaders {

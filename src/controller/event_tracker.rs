@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::reporter::{Reason, Reporter};
 use crate::{
     model::{
-        Taint, Time, annotation::Annotation, clock_record::ClockRecord, pod::WorkloadRef, text,
-        time,
+        Taint, Time, Uid, annotation::Annotation, clock_record::ClockRecord, pod::WorkloadRef,
+        text, time,
     },
     rules::{
         Decision, NodeView, Outcome,
@@ -20,7 +20,7 @@ use crate::{
 #[derive(Default)]
 pub struct EventTracker {
     /// By UID. A pod that simply stays has no entry.
-    pods: BTreeMap<String, Reported>,
+    pods: BTreeMap<Uid, Reported>,
     /// The taints under which the staying pods have been logged.
     staying_logged_for: Vec<Taint>,
     held: BTreeSet<Taint>,
@@ -154,7 +154,7 @@ impl EventTracker {
     fn report_pods(&mut self, reporter: &Reporter, decisions: &[Decision]) {
         let mut earlier = std::mem::take(&mut self.pods);
         for Decision { pod, outcome } in decisions {
-            let (uid, was) = earlier.remove_entry(&pod.uid).unzip();
+            let was = earlier.remove(&pod.uid);
             let has_unknown_operator = || {
                 outcome
                     .exemptions()
@@ -181,7 +181,7 @@ impl EventTracker {
                 reporter.pod(pod, reason, format!("The pod {outcome}"));
             }
             if let Some(is) = is {
-                self.pods.insert(uid.unwrap_or_else(|| pod.uid.clone()), is);
+                self.pods.insert(pod.uid.clone(), is);
             }
         }
     }

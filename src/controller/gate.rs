@@ -295,7 +295,7 @@ impl Attempt<'_> {
                 let state = reads?.deployment.state.as_ref().ok()?;
                 let deployment = state.deployment.as_ref()?;
                 let note = DetachNote {
-                    uid: Some(pod.uid.clone()),
+                    uid: Some(pod.uid.to_string()),
                     hash: pod.labels.get(HASH_LABEL)?.clone(),
                     replica_set: pod.replica_set()?.to_owned(),
                     deployment: deployment.name.clone(),

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::node_read::NodeReader;
 use crate::{
-    model::{Node, Pod, Time, selector::Labels},
+    model::{Node, Pod, Time, Uid, selector::Labels},
     rules::{
         Decision, Outcome,
         outcome::{Blocker, Force},
@@ -25,7 +25,7 @@ pub struct Queue {
 
 #[derive(Default)]
 struct NodeQueue {
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<Uid, Entry>,
     reader: Arc<NodeReader>,
 }
 
@@ -33,7 +33,7 @@ struct Entry {
     wake: Arc<Notify>,
     /// `None` once the pod isn't due.
     inputs: Option<AttemptInputs>,
-    blocked: Option<(Blocker, Time)>,
+    blocked: Option<Box<(Blocker, Time)>>,
 }
 
 /// What can change the outcome of a due pod's next attempt, other than its budget.
@@ -52,7 +52,7 @@ struct AttemptInputs {
 /// A task's claim on one entry.
 pub struct QueuedPod {
     pub node: String,
-    pub uid: String,
+    pub uid: Uid,
     /// It could be deleted when it was queued.
     pub urgent: bool,
     pub wake: Arc<Notify>,
@@ -129,21 +129,21 @@ impl Queue {
             return false;
         };
         let earlier = entry.blocked.take();
-        let since = earlier.as_ref().map_or(now, |(_, since)| *since);
-        entry.blocked = Some((blocker.clone(), since));
-        earlier.is_none_or(|(earlier, _)| earlier != *blocker)
+        let since = earlier.as_deref().map_or(now, |(_, since)| *since);
+        entry.blocked = Some(Box::new((blocker.clone(), since)));
+        earlier.is_none_or(|it| it.0 != *blocker)
     }
 
     pub fn blocker(&self, pod: &Pod) -> Option<Blocker> {
         let entry = self.nodes.get(&pod.node)?.entries.get(&pod.uid)?;
-        entry.blocked.as_ref().map(|(blocker, _)| blocker.clone())
+        entry.blocked.as_deref().map(|(blocker, _)| blocker.clone())
     }
 
     /// For each due pod, since when it has been blocked, if it is.
     pub fn due(&self) -> impl Iterator<Item = Option<Time>> {
         let entries = self.nodes.values().flat_map(|queue| queue.entries.values());
         let due = entries.filter(|entry| entry.inputs.as_ref().is_some_and(|it| it.is_due));
-        due.map(|entry| entry.blocked.as_ref().map(|(_, since)| *since))
+        due.map(|entry| entry.blocked.as_deref().map(|(_, since)| *since))
     }
 }
 

@@ -93,7 +93,7 @@ impl Reporter {
         let about = InvolvedObject {
             namespace: Some(pod.namespace.clone()),
             name: pod.name.clone(),
-            uid: pod.uid.clone(),
+            uid: pod.uid.to_string(),
         };
         self.report(about, Some(pod.to_string()), &pod.node, reason, &message);
     }

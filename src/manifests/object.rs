@@ -137,7 +137,7 @@ fn convert(kind: &str, object: &Value) -> Result<Object, String> {
             validate::pod(&root)?;
             let mut pod: Pod = typed(object)?;
             if pod.uid.is_empty() {
-                pod.uid = pod.to_string();
+                pod.uid = pod.to_string().into();
                 pod.admit();
             }
             // A manifest is judged as the running pod that it would become.

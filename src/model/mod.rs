@@ -29,6 +29,6 @@ pub mod workload;
 
 pub use budget::Budget;
 pub use node::Node;
-pub use pod::Pod;
+pub use pod::{Pod, Uid};
 pub use taint::{Effect, Taint, Toleration};
 pub use time::Time;

@@ -1,6 +1,6 @@
 //! The fields of a pod that the rules read.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use internment::ArcIntern;
 use serde::Deserialize;
@@ -19,13 +19,16 @@ use super::{
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
+/// A pod's UID, which every map that is keyed by it shares.
+pub type Uid = Arc<str>;
+
 /// What replicas have in common is interned, so that a thousand of them store it once.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WirePod")]
 pub struct Pod {
     pub namespace: String,
     pub name: String,
-    pub uid: String,
+    pub uid: Uid,
     /// Empty until the pod is bound.
     pub node: String,
     pub labels: ArcIntern<Labels>,
@@ -164,7 +167,7 @@ impl From<WirePod> for Pod {
             host_network: spec.host_network == Some(true),
             namespace: metadata.namespace,
             name: metadata.name,
-            uid: metadata.uid,
+            uid: metadata.uid.into(),
             node: spec.node_name.unwrap_or_default(),
             labels: metadata.labels.into(),
             tolerations: Vec::from_iter(spec.tolerations.into_iter().map(Toleration::from)).into(),

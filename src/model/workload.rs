@@ -195,7 +195,7 @@ impl TryFrom<WireWorkload> for Workload {
         let mut pod = (spec.template.or(of_job)).ok_or("it has no pod template")?;
         pod.namespace.clone_from(&metadata.namespace);
         pod.name = format!("{}/{}", kind.name.to_lowercase(), metadata.name);
-        pod.uid = pod.to_string();
+        pod.uid = pod.to_string().into();
         pod.ready = true;
         pod.owner = Some(ArcIntern::new(Owner {
             kind: kind.name.to_owned(),

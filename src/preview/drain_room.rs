@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{drain_check::Objection, forecast::Forecast, placement::Move, what_if::Preview};
-use crate::model::Pod;
+use crate::model::{Pod, Uid};
 
 /// All the pods of some namespaces.
 #[derive(Default)]
 pub struct Neighbours {
     /// By namespace, then workload, the UIDs of the pods that are Ready and not terminating.
-    serving: BTreeMap<String, BTreeMap<String, Vec<String>>>,
+    serving: BTreeMap<String, BTreeMap<String, Vec<Uid>>>,
 }
 
 impl Neighbours {
@@ -27,7 +27,7 @@ impl Neighbours {
     }
 
     /// The UIDs of the pods that serve in this pod's workload.
-    fn serving_with(&self, pod: &Pod) -> &[String] {
+    fn serving_with(&self, pod: &Pod) -> &[Uid] {
         let of_workload = || self.serving.get(&pod.namespace)?.get(&workload_name(pod)?);
         of_workload().map_or(&[], Vec::as_slice)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    Budget, Pod,
+    Budget, Pod, Uid,
     deployment::DeploymentState,
     pod_selectors::PodSelectors,
     recorded_event::RecordedEvent,
@@ -23,7 +23,7 @@ pub struct Evidence {
     /// By pod UID, the controller's warnings about the pods that are overdue.
     pub events: BTreeMap<String, Vec<RecordedEvent>>,
     /// By UID, why a Pending pod fits on no node.
-    pub misfits: BTreeMap<String, String>,
+    pub misfits: BTreeMap<Uid, String>,
 }
 
 /// A workload's namespace, kind and name.

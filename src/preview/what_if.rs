@@ -11,7 +11,7 @@ use super::{
     surge_simulator::SurgeSimulator,
 };
 use crate::{
-    model::{Effect, Node, Pod, Taint, Time, time},
+    model::{Effect, Node, Pod, Taint, Time, Uid, time},
     rules::{
         Decision, NodeView, Outcome, Settings, Snapshot, TaintRole, UpdateSource,
         built_in::BuiltIn,
@@ -130,7 +130,7 @@ impl Preview {
 
     /// By UID. The built-in controller matches as we do, but has no settling, hold or drain taint,
     /// and deletes finished pods too.
-    fn built_in_outcomes(&self, view: NodeView) -> BTreeMap<String, Outcome> {
+    fn built_in_outcomes(&self, view: NodeView) -> BTreeMap<Uid, Outcome> {
         let node = view.node();
         let is_theirs = |pod: &&Pod| match self.built_in {
             Some(BuiltIn::Acts) => true,

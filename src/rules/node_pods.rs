@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use chrono::TimeDelta;
 
 use super::{deadline::BoundPod, settings::TaintRole};
-use crate::model::{Pod, Time, clock_record::TaintClock, pod::WorkloadRef, time};
+use crate::model::{Pod, Time, Uid, clock_record::TaintClock, pod::WorkloadRef, time};
 
 /// The longest that a replacement is left on a node that it has come back to.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -14,7 +14,7 @@ const SHORTEST_BACKOFF: Duration = Duration::from_millis(250);
 #[derive(Clone, Debug, Default)]
 pub(super) struct NodePods {
     /// By UID.
-    pub all: BTreeMap<String, Box<BoundPod>>,
+    pub all: BTreeMap<Uid, Box<BoundPod>>,
     /// When a pod that isn't critical last began to leave.
     pub last_departure: Time,
     /// The workloads whose new pods keep arriving due: when the first did, and the latest.

@@ -15,7 +15,7 @@ use super::{
     node_view::{NodeState, NodeView},
     settings::Settings,
 };
-use crate::model::{Budget, Node, Pod, Time, clock_record::HoldState, time};
+use crate::model::{Budget, Node, Pod, Time, Uid, clock_record::HoldState, time};
 
 /// Kubernetes has deleted the pods of a deleted node well within this.
 const PODS_OUTLIVE_NODE: Duration = Duration::from_secs(600);
@@ -229,7 +229,7 @@ impl Snapshot {
         }
     }
 
-    fn pods_mut(&mut self, node: &str) -> Option<&mut BTreeMap<String, Box<BoundPod>>> {
+    fn pods_mut(&mut self, node: &str) -> Option<&mut BTreeMap<Uid, Box<BoundPod>>> {
         Some(&mut self.nodes.get_mut(node)?.pods.as_mut()?.all)
     }
 

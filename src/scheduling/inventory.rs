@@ -97,14 +97,6 @@ impl Inventory {
         self.pods.get(&pod.namespace)?.get(&pod.name)
     }
 
-    /// Puts the pod on another node, or on none if `node` is empty.
-    pub fn rebind(&mut self, pod: &Pod, node: &str) {
-        let namespace = self.pods.get_mut(&pod.namespace);
-        if let Some(known) = namespace.and_then(|it| it.get_mut(&pod.name)) {
-            node.clone_into(&mut known.node);
-        }
-    }
-
     pub fn claim(&self, namespace: &str, name: &str) -> Option<&ClaimInfo> {
         self.claims.get(namespace)?.get(name)
     }

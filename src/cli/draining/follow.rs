@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cli::{evidence, targets::get_node},
     cluster::backoff,
-    model::{Budget, Pod, Time, time},
+    model::{Budget, Pod, Time, Uid, time},
     preview::{Preview, evidence::Evidence},
     rules::conditions::DrainProgress,
 };
@@ -121,7 +121,7 @@ impl Drainer<'_> {
 }
 
 /// The UIDs of the pods that must leave and still exist. `None` if the node has no drain taint.
-fn remaining(preview: &Preview, name: &str) -> Option<BTreeSet<String>> {
+fn remaining(preview: &Preview, name: &str) -> Option<BTreeSet<Uid>> {
     with_drain(preview, name, |drain| {
         drain
             .remaining

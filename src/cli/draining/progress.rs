@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::printer::{Printer, ProgressEvent};
 use crate::{
-    model::{Time, text, time},
+    model::{Time, Uid, text, time},
     preview::Forecast,
     rules::{Decision, Outcome, outcome::Wait},
 };
@@ -22,7 +22,7 @@ pub struct NodeProgress<'a> {
     /// How many bars may share the terminal.
     bars: usize,
     /// By UID, each pod that had to leave at the last look.
-    remaining: BTreeMap<String, String>,
+    remaining: BTreeMap<Uid, String>,
     /// Each thing is said once: a countdown ticks, and a budget opens and closes for every pod.
     said: BTreeSet<String>,
     /// The lines of the last diagnosis, which come first under the bar.
@@ -66,10 +66,10 @@ impl<'a> NodeProgress<'a> {
         for forecast in pods {
             let news = state(forecast);
             let topic = match forecast.outcome {
-                Outcome::CountingDown(_) => &forecast.pod.uid,
+                Outcome::CountingDown(_) => &*forecast.pod.uid,
                 _ => &news,
             };
-            if self.said.insert(topic.clone()) {
+            if self.said.insert(topic.to_owned()) {
                 self.say_of(&forecast.pod.to_string(), ProgressEvent::PodWaits, news)?;
             }
         }

@@ -12,7 +12,7 @@ use crate::{
 /// From the controller's events since the pod came due.
 pub fn diagnose(pod: &Pod, due: Time, evidence: &Evidence) -> Option<(Blocker, Diagnosis)> {
     let lead = Blocker::Failure(String::new()).to_string();
-    let refusals = evidence.events.get(&pod.uid)?.iter().filter_map(|event| {
+    let refusals = evidence.events.get(&*pod.uid)?.iter().filter_map(|event| {
         // Its stamp has whole seconds.
         let at = (event.last_timestamp).filter(|at| time::after(*at, time::SECOND) >= due)?;
         let (_, words) = event.message.split_once(&lead)?;

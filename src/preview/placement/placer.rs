@@ -8,7 +8,7 @@ use super::{
     unplaced::{Certainty, Unplaced},
 };
 use crate::{
-    model::{Node, Pod, Time, taint::UNSCHEDULABLE, time},
+    model::{Node, Pod, Time, Uid, taint::UNSCHEDULABLE, time},
     preview::forecast::Forecast,
     rules::{
         NodeView, Snapshot,
@@ -59,7 +59,7 @@ pub struct Placements {
     problems: BTreeMap<(String, String), Unplaced>,
     not_checked: BTreeSet<&'static str>,
     /// By node, the UIDs of the pods whose replacements that node could take.
-    returning: BTreeMap<String, BTreeSet<String>>,
+    returning: BTreeMap<String, BTreeSet<Uid>>,
 }
 
 impl Placements {

@@ -173,7 +173,7 @@ fn staying(view: NodeView<'_>, now: Time) -> Vec<&str> {
     let staying = DrainProgress::of(view, &decisions, now)
         .into_iter()
         .flat_map(|it| it.staying);
-    staying.map(|it| it.pod.uid.as_str()).collect()
+    staying.map(|it| &*it.pod.uid).collect()
 }
 
 fn is_held(view: NodeView, taint: &Taint) -> bool {
