@@ -98,8 +98,10 @@ impl<'a> RiskFinder<'a> {
             return Some(Risk::BudgetIgnored(budget.to_string()));
         }
         match blocker {
-            _ if forecast.forced.is_some() || forecast.is_replaced_first() => None,
+            _ if forecast.forced.is_some() => None,
+            // A replacement opens one budget, but changes nothing where two select the pod.
             Blocker::Budgets(names) => Some(Risk::OverlappingBudgets(names.join(", "))),
+            _ if forecast.is_replaced_first() => None,
             Blocker::Budget(name) if self.workloads.never_opens(budget, forecast.pod) => {
                 Some(Risk::BudgetNeverOpens(name.clone()))
             }

@@ -137,6 +137,18 @@ fn a_template_is_replaced_first_as_its_pod_would_be() {
 }
 
 #[test]
+fn a_replacement_does_not_excuse_two_budgets() {
+    let cluster = crate::drains::with_scheduler();
+    let second = budget("web").set("metadata.name", "too");
+    cluster.create([node("a"), deployment("web", 1), node("b")]);
+    cluster.create([budget("web"), second].map(|it| it.max_unavailable(1)));
+
+    let plan = cluster.cli(&format!("plan a {DRAIN} -o json")).json();
+
+    assert_eq!(kinds(&plan, "web"), ["OverlappingBudgets"], "{plan:#}");
+}
+
+#[test]
 fn what_stays_or_is_waited_for_is_named() {
     let cluster = Cluster::start();
     let _controller = cluster.controller("");
