@@ -46,6 +46,10 @@ impl Annotation for CordonNote {
 }
 
 impl CordonNote {
+    pub fn is_by(&self, user: &str) -> bool {
+        self.owner == CordonOwner::User && self.by == user
+    }
+
     pub fn for_taint(owner: CordonOwner, taint: &Taint, now: Time) -> Self {
         Self {
             owner,

@@ -80,8 +80,7 @@ impl Node {
     }
 
     pub fn is_cordoned_by(&self, user: &str) -> bool {
-        let note = self.cordon_note();
-        note.is_some_and(|note| note.owner == CordonOwner::User && note.by == user)
+        self.cordon_note().is_some_and(|note| note.is_by(user))
     }
 
     /// Who asked for its drain with this taint, and why, as a clause to end an event's message with.

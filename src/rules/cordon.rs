@@ -55,8 +55,15 @@ pub fn note_for_user(node: &Node, asked: &CordonNote) -> Option<CordonNote> {
     if !node.unschedulable {
         return Some(asked.clone());
     }
-    let present = node.cordon_note()?;
-    if node.is_cordoned_by(&asked.by) {
+    let mut present = node.cordon_note()?;
+    // A roll undoes its own cordon, so what counts is the one that it would put back.
+    if let Some(roll) = (node.roll.valid()).filter(|it| it.cordon.as_ref() == Some(present)) {
+        let Some(earlier) = &roll.earlier_cordon else {
+            return Some(asked.clone());
+        };
+        present = earlier;
+    }
+    if present.is_by(&asked.by) {
         let reason = if asked.reason.is_empty() {
             &present.reason
         } else {

@@ -194,6 +194,30 @@ fn each_node_gets_back_the_cordon_that_it_had_or_lacked() {
 }
 
 #[test]
+fn a_cordon_that_is_made_during_the_roll_stays_whoever_makes_it() {
+    let cluster = Cluster::start();
+    let _controller = cluster.controller("");
+    cluster.create(["a", "b"].map(node));
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let colleague = cluster.user("colleague", rules).path;
+    cluster.sandbox().write("hold-a", "");
+    cluster.sandbox().write("hold-b", "");
+    let rolling = roll(&cluster, "a b --max-parallel 2");
+    wait_until("both commands to run", || log(&cluster).len() == 3);
+
+    let as_colleague = format!("--kubeconfig {}", colleague.display());
+    let line = format!("cordon a --reason 'bad memory' {as_colleague}");
+    cluster.cli(&line).success();
+    cluster.cli("cordon b").success();
+    remove(&cluster, "hold-a");
+    remove(&cluster, "hold-b");
+
+    rolling.wait().success();
+    assert!(cluster.is_cordoned("a") && cluster.is_cordoned("b"));
+    assert_eq!(cluster.note("a", "cordon")["reason"], "bad memory");
+}
+
+#[test]
 fn a_failing_command_or_a_node_that_stays_away_stops_the_round_and_it_resumes() {
     let cluster = Cluster::start();
     let _controller = cluster.controller("");
