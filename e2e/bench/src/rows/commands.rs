@@ -117,6 +117,7 @@ fn commands(empty: &str, round: usize) -> Vec<Timed> {
         ("drain --dry-run",         format!("drain {node} --dry-run"),               "dry run"),
         ("roll --dry-run",          format!("roll {node} --dry-run -- true"),        "30 pods"),
         ("roll --dry-run, 10 nodes", format!("roll {ten} --max-parallel=2 --dry-run -- true"), "60 pods"),
+        ("roll --all --dry-run",     "roll --all --dry-run --force -- true".to_owned(), "Step 10"),
         ("cordon",                  format!("cordon {empty}"),                       "cordoned"),
         ("uncordon",                format!("uncordon {empty}"),                     "uncordoned"),
         (DRAIN,                     format!("drain {empty}"),                        "drained"),
