@@ -62,7 +62,7 @@ impl Api {
     }
 
     /// The same connection, whose calls don't count towards this one's health.
-    pub(super) fn with_own_health(&self) -> Self {
+    pub fn with_own_health(&self) -> Self {
         Self {
             health: Arc::default(),
             ..self.clone()

@@ -10,14 +10,14 @@ use crate::model::text;
 /// The longest message that we pass on. An admission webhook's can be of any length.
 const LONGEST: usize = 400;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("can't {action}: {failure}")]
 pub struct ApiError {
     pub action: Action,
     pub failure: Failure,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("{}", refusal(status))]
     Refused {
@@ -76,6 +76,11 @@ impl ApiError {
             rest.and_then(|rest| rest.split(' ').next())
                 .unwrap_or("(unnamed)"),
         )
+    }
+
+    /// Whether the same call may well succeed later.
+    pub fn is_transient(&self) -> bool {
+        self.code().is_none_or(|code| code == 429 || code >= 500)
     }
 
     /// Whether RBAC refused it. Admission answers 403 too.

@@ -25,6 +25,7 @@ pub struct Health(Mutex<CallHistory>);
 struct CallHistory {
     problems: BTreeMap<Action, Problem>,
     errors: BTreeMap<(Action, Option<u16>), u64>,
+    last_transient: Option<ApiError>,
     heard: BTreeMap<&'static str, Instant>,
     /// For the reads of nodes and pods, without which nothing can be evicted.
     failing: BTreeMap<Action, FailingRead>,
@@ -67,6 +68,11 @@ impl Health {
             };
             until - read.since >= BROKEN_AFTER && read.latest.elapsed() < RETRIED_WITHIN
         })
+    }
+
+    /// The latest failure that may pass, even if its caller went on without the answer.
+    pub fn last_transient(&self) -> Option<ApiError> {
+        self.0.lock().last_transient.clone()
     }
 
     /// How often each call has failed, by HTTP status.
@@ -126,6 +132,9 @@ impl Health {
             return self.succeeded(error.action);
         }
         let mut history = self.0.lock();
+        if error.is_transient() {
+            history.last_transient = Some(error.clone());
+        }
         *history
             .errors
             .entry((error.action, error.code()))

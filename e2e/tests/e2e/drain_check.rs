@@ -1,6 +1,6 @@
 //! The check before `drain` and `roll`: a drain that has no room is refused, and a dry run says so too.
 
-use e2e::{Cluster, Manifest, budget, deployment, holds_for, json, node, pod, secs};
+use e2e::{Cluster, Fault, Manifest, budget, deployment, holds_for, json, node, pod, secs};
 
 use crate::{
     drain_command::{json_lines, wait_printed},
@@ -58,6 +58,29 @@ fn a_drain_of_the_only_pool_is_refused_unless_the_outage_is_allowed() {
         .cli("drain -l pool=general --allow-outage")
         .success();
     assert_eq!(cluster.fewest_ready("web"), Some(0));
+}
+
+#[test]
+fn a_read_that_fails_for_a_moment_lets_no_drain_through_unchecked() {
+    let cluster = only_pool();
+    let _controller = cluster.controller("");
+    let proxy = cluster.proxy();
+    let kubeconfig = proxy.kubeconfig().path.display();
+    let line = format!("drain a --kubeconfig {kubeconfig}");
+
+    for read in [
+        "list poddisruptionbudgets",
+        "list persistentvolumes",
+        "get replicasets",
+    ] {
+        let _fault = proxy.inject(read, Fault::Status(503));
+        let error = cluster.cli(&line).failure();
+        assert!(error.contains("can't be checked"), "{read}: {error}");
+        assert!(!cluster.is_cordoned("a"));
+    }
+
+    let _fault = proxy.inject("list persistentvolumes", Fault::Status(503));
+    cluster.cli(&format!("{line} --allow-outage")).success();
 }
 
 #[test]

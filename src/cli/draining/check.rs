@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{drainer::Drainer, stop::Stop};
@@ -63,11 +63,18 @@ impl Drainer<'_> {
         self.check_plan(&plan, consequence).await
     }
 
-    /// Reads the cluster, and supposes that these nodes are draining.
+    /// Reads the cluster, and supposes that these nodes are draining. A plan goes on without what
+    /// it can't read, but a passing fault must not let an outage through.
     pub async fn plan(&self, names: &[String]) -> Result<PlanInput> {
         let choose = |_: &_| Ok(names.to_vec());
         let change = |node: &mut Node| self.suppose_draining(node);
-        let plan = PlanInput::of_cluster(&self.api, self.lease_namespace, choose, change).await?;
+        let api = self.api.with_own_health();
+        let plan = PlanInput::of_cluster(&api, self.lease_namespace, choose, change).await?;
+        if let Some(error) =
+            (api.health().last_transient()).filter(|_| !self.flags.consent().outage)
+        {
+            return Err(error).context("the drain can't be checked");
+        }
         (plan.input.unseen.iter().cloned()).for_each(|it| self.warn_once(it));
         Ok(plan)
     }

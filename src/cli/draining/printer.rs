@@ -148,12 +148,11 @@ impl Printer {
     /// Repeats `call` while the API server is away, and says so once. A drain outlasts a restart of
     /// the API server, which may be what it is for.
     pub async fn retrying<T>(&self, call: impl AsyncFn() -> Result<T>) -> Result<T> {
-        let is_transient = |it: &ApiError| it.code().is_none_or(|code| code == 429 || code >= 500);
         let mut pauses = backoff(Duration::from_millis(200), Duration::from_secs(2));
         let mut has_warned = false;
         loop {
             match call().await {
-                Err(error) if error.downcast_ref().is_some_and(is_transient) => {
+                Err(error) if error.downcast_ref().is_some_and(ApiError::is_transient) => {
                     if !std::mem::replace(&mut has_warned, true) {
                         self.warn(format!("{error:#}; retrying"));
                     }
