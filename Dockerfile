@@ -1,4 +1,4 @@
-ARG BUILDER=docker.io/library/rust:1.95-bookworm
+ARG BUILDER=docker.io/library/rust:1.100-bookworm
 
 FROM ${BUILDER} AS build
 WORKDIR /build
