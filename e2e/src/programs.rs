@@ -23,9 +23,9 @@ pub fn binary() -> PathBuf {
         || {
             let mut folder = env::current_exe().expect("find the running program");
             folder.pop();
-            // Cargo keeps tests one level below the binaries.
-            if folder.ends_with("deps") {
-                folder.pop();
+            // Cargo keeps a test in `build/PACKAGE/HASH/out`, below the binaries.
+            if folder.ends_with("out") {
+                folder.push("../../../..");
             }
             folder.join("taint-evictor")
         },

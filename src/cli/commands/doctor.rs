@@ -210,7 +210,7 @@ async fn permissions(
         return finding.fix("name it with --service-account NAMESPACE:NAME");
     };
     let user = &account.0;
-    let other = Some(&account).filter(|_| us.as_ref() != Some(user));
+    let other = (us.as_ref() != Some(user)).then_some(&account);
     let mut needed = Action::CONTROLLER.to_vec();
     if surges {
         needed.extend(Action::SURGE);

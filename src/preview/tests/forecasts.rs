@@ -166,10 +166,7 @@ fn beside_the_built_in_controller_whichever_comes_first_decides() {
         .map(|it| leaving(it).by_built_in)
         .collect();
     assert_eq!(by_built_in, [true, false, true]);
-    assert!(matches!(
-        forecasts[3].outcome,
-        Outcome::Stays(StayReason::Exempt(_))
-    ));
+    std::assert_matches!(forecasts[3].outcome, Outcome::Stays(StayReason::Exempt(_)));
 }
 
 #[test]
@@ -233,9 +230,9 @@ fn the_built_in_controller_knows_no_hold() {
         cluster.restart(|node| node.record = Stored::Unreadable);
         cluster
     };
-    assert!(matches!(
+    std::assert_matches!(
         forecasts(held(), &["k:NoExecute"], false)[0].outcome,
         Outcome::Held(_)
-    ));
+    );
     assert!(leaving(&forecasts(held(), &["k:NoExecute"], true)[0]).by_built_in);
 }

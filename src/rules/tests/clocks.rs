@@ -185,7 +185,7 @@ fn a_record_that_does_not_parse_evicts_nothing_after_a_restart() {
     cluster
         .at(500.0)
         .restart(|node| node.record = Stored::Unreadable);
-    assert!(matches!(cluster.outcome("p"), Outcome::Held(_)));
+    std::assert_matches!(cluster.outcome("p"), Outcome::Held(_));
 
     let mut cluster = patient();
     cluster

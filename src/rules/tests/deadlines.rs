@@ -21,7 +21,7 @@ fn an_untolerated_taint_makes_a_pod_due_once_it_has_settled() {
         matches!(cluster.outcome("p"), Outcome::Waits(_, wait) if wait == Wait::Settling { until })
     );
     assert_eq!(cluster.next_change(), Some(until));
-    assert!(matches!(cluster.at(0.5).outcome("p"), Outcome::Due(due) if due.since == until));
+    std::assert_matches!(cluster.at(0.5).outcome("p"), Outcome::Due(due) if due.since == until);
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn drain_only_leaves_no_execute_alone() {
 fn settling_adds_nothing_to_a_countdown() {
     let mut cluster = TestCluster::with(&[pod("p", &[tolerating("k", 5)])]);
     cluster.taint(&["k:NoExecute"]).at(4.999);
-    assert!(matches!(cluster.outcome("p"), Outcome::CountingDown(_)));
+    std::assert_matches!(cluster.outcome("p"), Outcome::CountingDown(_));
     assert_eq!(cluster.next_change(), Some(at(5.0)));
     assert!(cluster.at(5.0).is_due("p"));
 }
@@ -140,13 +140,13 @@ fn mirror_finished_unreadable_and_terminating_pods_are_left_alone() {
         Outcome::Stays(StayReason::Unreadable)
     );
     let leaving = outcome(|it| (it.terminating, it.finished) = (true, true));
-    assert!(matches!(leaving, Outcome::Terminating(_)));
-    assert!(matches!(leaving.unless_terminating(), Outcome::Due(_)));
-    assert!(matches!(outcome(|it| it.pending = true), Outcome::Due(_)));
-    assert!(matches!(
+    std::assert_matches!(leaving, Outcome::Terminating(_));
+    std::assert_matches!(leaving.unless_terminating(), Outcome::Due(_));
+    std::assert_matches!(outcome(|it| it.pending = true), Outcome::Due(_));
+    std::assert_matches!(
         outcome(|it| *it = owned_by("DaemonSet", it.clone())),
         Outcome::Due(_)
-    ));
+    );
 }
 
 #[test]

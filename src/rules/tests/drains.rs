@@ -71,10 +71,7 @@ fn critical_pods_go_after_the_other_due_pods_are_gone() {
         terminating: true,
         ..pod("p", &[])
     });
-    assert!(matches!(
-        cluster.outcome("c"),
-        Outcome::Waits(_, Wait::OtherPods)
-    ));
+    std::assert_matches!(cluster.outcome("c"), Outcome::Waits(_, Wait::OtherPods));
     cluster.snapshot.remove_pod("a", "p");
     assert!(cluster.is_due("c") && cluster.is_due("d"));
 }

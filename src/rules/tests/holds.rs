@@ -167,10 +167,7 @@ fn nothing_is_due_while_unlisted_nodes_could_make_a_mass() {
         cluster.snapshot.clear_pods(&name(index), cluster.now);
     }
     cluster.taint_each(0..6, &[GPU]).at(5.0);
-    assert!(matches!(
-        cluster.outcome("p"),
-        Outcome::Waits(_, Wait::PodLists)
-    ));
+    std::assert_matches!(cluster.outcome("p"), Outcome::Waits(_, Wait::PodLists));
     assert_eq!(cluster.next_change(), Some(at(5.25)));
     cluster.snapshot.set_pods("n1", vec![], cluster.now);
     assert!(
@@ -418,10 +415,10 @@ fn an_unlisted_node_may_come_to_count_again_by_the_keys_other_effect() {
         cluster.snapshot.clear_pods(&name(index), cluster.now);
     }
     cluster.taint_each(1..6, &[old, DRAIN]).taint(&[DRAIN]);
-    assert!(matches!(
+    std::assert_matches!(
         cluster.at(705.0).outcome("p"),
         Outcome::Waits(_, Wait::PodLists)
-    ));
+    );
 }
 
 #[test]

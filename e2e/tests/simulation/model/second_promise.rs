@@ -271,8 +271,8 @@ impl Model {
     /// By when a taint has settled. `None` if it may be held.
     fn acts_by(&self, tainted: &Tainted) -> Option<Ms> {
         let own = self.latest(tainted.arrived.max(tainted.start.latest));
-        let spread = Some(&self.spreads[tainted.taint.key])
-            .filter(|_| tainted.taint.can_be_held(&self.flags));
+        let spread =
+            (tainted.taint.can_be_held(&self.flags)).then(|| &self.spreads[tainted.taint.key]);
         let quiet = spread.map_or(own, |spread| {
             let stirred = self.latest(spread.stirred).max(own);
             // It waits for a loop's next node for twice the longest gap so far, and a second.
