@@ -15,7 +15,7 @@ pub const SLOW_RETRY: Duration = Duration::from_secs(30);
 const RETRY_SPACING: Duration = Duration::from_millis(500);
 /// An eviction that meets the disruption controller's write to the budget sleeps half a second in
 /// the server. It needs the budget for only a few milliseconds, so the next pod doesn't sit that out.
-const SHORTEST_TURN: Duration = Duration::from_millis(50);
+const SHORTEST_TURN: Duration = Duration::from_millis(15);
 /// A call that hangs holds up other pods for this long.
 pub const LONGEST_TURN: Duration = Duration::from_millis(500);
 
@@ -149,7 +149,8 @@ mod tests {
     #[test]
     fn a_turn_outlasts_a_slow_servers_evictions_but_not_a_conflict() {
         assert_eq!(turn_after(&[]), LONGEST_TURN);
-        assert_eq!(turn_after(&[8, 510]), SHORTEST_TURN);
+        assert_eq!(turn_after(&[2, 510]), SHORTEST_TURN);
+        assert_eq!(turn_after(&[8, 510]), Duration::from_millis(36));
         assert_eq!(turn_after(&[100, 610]), Duration::from_millis(450));
         assert_eq!(turn_after(&[40, 600, 600, 600, 600]), LONGEST_TURN);
     }

@@ -46,6 +46,12 @@ impl<'a> QueuedView<'a> {
             && (self.budgets.len() > 1 || self.budgets.iter().any(|it| it.is_exhausted()))
     }
 
+    /// Whether its budget has counted its eviction.
+    pub fn is_counted(&self) -> bool {
+        let mut statuses = self.budgets.iter().filter_map(|it| it.status.as_ref());
+        statuses.any(|it| it.disrupted_pods.contains(&self.pod.name))
+    }
+
     pub fn needs_deployment(&self, refused: bool) -> bool {
         let wants_surge = || {
             self.candidate(refused)

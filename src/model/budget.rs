@@ -1,10 +1,15 @@
 //! The fields of a PodDisruptionBudget that the rules read, and their decoding.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::{condition::Condition, decode::or_default, pod::Pod, selector::Selector};
+use super::{
+    condition::Condition,
+    decode::or_default,
+    pod::{Owner, Pod},
+    selector::Selector,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WireBudget")]
@@ -12,6 +17,8 @@ pub struct Budget {
     pub namespace: String,
     pub name: String,
     pub generation: i64,
+    /// The operator's resource that made it, if one did.
+    pub owner: Option<Owner>,
     pub spec: BudgetSpec,
     /// Absent in a manifest.
     pub status: Option<BudgetStatus>,
@@ -44,6 +51,14 @@ pub struct BudgetStatus {
     pub expected_pods: i32,
     #[serde(deserialize_with = "sync_failure", rename = "conditions")]
     pub sync_failure: Option<String>,
+    /// The names of the pods whose evictions it has counted, and that weren't yet seen to terminate.
+    #[serde(deserialize_with = "names")]
+    pub disrupted_pods: Vec<String>,
+}
+
+fn names<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let by_name: BTreeMap<String, IgnoredAny> = or_default(from)?;
+    Ok(by_name.into_keys().collect())
 }
 
 /// Of the conditions, we keep only the message that says why the pods couldn't be counted.
@@ -86,7 +101,7 @@ impl Budget {
             current_healthy: healthy,
             desired_healthy: desired,
             expected_pods: expected,
-            sync_failure: None,
+            ..BudgetStatus::default()
         });
     }
 
@@ -112,8 +127,10 @@ struct WireBudget {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct BudgetMetadata {
+    #[serde(deserialize_with = "or_default")]
+    owner_references: Vec<Owner>,
     namespace: String,
     name: String,
     generation: i64,
@@ -125,6 +142,7 @@ impl From<WireBudget> for Budget {
             namespace: wire.metadata.namespace,
             name: wire.metadata.name,
             generation: wire.metadata.generation,
+            owner: (wire.metadata.owner_references.into_iter()).find(|it| it.controller),
             spec: wire.spec,
             status: wire.status,
         }

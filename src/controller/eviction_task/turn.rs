@@ -5,7 +5,7 @@ use std::pin::pin;
 use futures::future::OptionFuture;
 use tokio::{
     sync::SemaphorePermit,
-    time::{Instant, timeout},
+    time::{Instant, timeout, timeout_at},
 };
 
 use super::{EvictionTask, NextAttempt, sleep_or_wait};
@@ -75,14 +75,17 @@ impl EvictionTask {
             still_refused: next.refused_until.is_some(),
         };
         let turn_length = budget.turn_length();
+        let counted = self.wait_until_counted(&context, &budget);
         // Boxed, so that thousands of waiting tasks don't each have room for a request.
         let passing = Box::pin(async move {
             let mut pass = pin!(attempt.pass());
-            if let Ok(result) = timeout(turn_length, &mut pass).await {
-                return Some(result);
+            let started = Instant::now();
+            tokio::select! {
+                biased;
+                result = &mut pass => return Some(result),
+                _ = timeout(turn_length, counted), if turn.is_some() => drop(turn),
             }
-            drop(turn);
-            if let Ok(result) = timeout(LONGEST_TURN - turn_length, &mut pass).await {
+            if let Ok(result) = timeout_at(started + LONGEST_TURN, &mut pass).await {
                 return Some(result);
             }
             drop(prompt);
@@ -93,6 +96,19 @@ impl EvictionTask {
             }
         });
         passing.await
+    }
+
+    /// The server writes the budget first and then the pod, so the next eviction can start meanwhile.
+    async fn wait_until_counted(&self, context: &Context, budget: &BudgetQueue) {
+        let is_counted = |state: &mut State, now: Time| {
+            QueuedView::of(&state.snapshot, &self.queued, now).is_some_and(|it| it.is_counted())
+        };
+        loop {
+            budget.changes.notified().await;
+            if context.store.with(is_counted) {
+                return;
+            }
+        }
     }
 
     /// Takes a slot for an eviction that is likely to be refused, unless its budget opens first.

@@ -35,6 +35,7 @@ fn a_status_is_worked_out_as_kubernetes_does_with_percentages_rounded_up() {
         budget.assume(10, healthy);
         let status = BudgetStatus {
             sync_failure: None,
+            disrupted_pods: Vec::new(),
             observed_generation: 7,
             disruptions_allowed: allowed,
             current_healthy: healthy,
