@@ -250,8 +250,8 @@ impl Attempt<'_> {
                         return Err(AttemptResult::Stale(IN_DOUBT));
                     }
                 }
-                // An account that was never given the permissions for a surge still evicts.
-                Err(error) if error.lacks_permission() && pod.detached.is_none() => {}
+                Err(error)
+                    if error.lacks_permission() && !step::needs_state(pod, candidate.as_ref()) => {}
                 Err(error) => return Err(AttemptResult::Unread(error.to_string())),
             }
         }

@@ -50,6 +50,11 @@ pub fn must_undo(Decision { pod, outcome }: &Decision) -> bool {
     pod.detached.is_some() && !is_leaving
 }
 
+/// Whether the pod has to wait while its Deployment can't be read. Any other is left to its budget.
+pub fn needs_state(pod: &Pod, due: Option<&SurgeCandidate>) -> bool {
+    pod.detached.is_some() || due.is_some_and(SurgeCandidate::avoids_outage)
+}
+
 /// For a due pod that is in its ReplicaSet.
 pub fn while_attached(
     candidate: &SurgeCandidate,

@@ -5,6 +5,7 @@ use http::Method;
 
 use super::app::{App, HASH, budget_for_every_replica, old_node_name, sole_replica};
 use super::{NO_HOLD, run_cases, start};
+use crate::drains::UNELECTED;
 use crate::webhooks::{UNREACHABLE, lose};
 
 const SURGE: &str = "taint-evictor/surge";
@@ -61,7 +62,7 @@ fn an_excluded_pod_is_never_detached_unless_its_annotation_asks_for_it() {
 
 /// Such as one that was given its permissions by hand, for 0.1.
 #[test]
-fn an_account_that_may_not_read_deployments_still_evicts() {
+fn an_account_that_may_not_read_deployments_drains_no_pod_that_may_be_the_last() {
     let Some(cluster) = start() else { return };
     let account = cluster.user(
         "by-hand",
@@ -69,9 +70,21 @@ fn an_account_that_may_not_read_deployments_still_evicts() {
             "apiGroups": ["", "policy", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"],
         }]),
     );
-    let _controller = cluster.controller_as(&account, NO_HOLD);
+    let controller = cluster.controller_as(&account, &format!("{NO_HOLD} {UNELECTED}"));
+    let app = App::deploy(&cluster, sole_replica(), None);
 
-    is_only_evicted(&cluster, sole_replica());
+    app.drain();
+
+    wait_until("the node's condition to name the permission", || {
+        let drained = cluster.condition(&format!("nodes/{}", app.old_node), "Drained");
+        drained["message"].to_string().contains("replicasets")
+    });
+    app.assert_first_pod_stays();
+
+    controller.kill();
+    let _controller =
+        cluster.controller_as(&account, &format!("{NO_HOLD} {UNELECTED} --surge=off"));
+    assert_left_with_no_surge(&app);
 }
 
 #[track_caller]
