@@ -119,6 +119,18 @@ pub struct Binding {
     pub node_name: String,
 }
 
+#[derive(Message, Deserialize)]
+struct NodeHead {
+    #[prost(message, required, tag = 1)]
+    metadata: Identity,
+}
+
+impl SlimObject for NodeHead {
+    type Full = v1::Node;
+
+    const FROM_PROTOBUF: Option<Decoder<Self>> = Some(decode_as::<Self, Self>);
+}
+
 #[derive(Debug)]
 pub struct Listing<T> {
     pub items: Vec<T>,
@@ -162,6 +174,12 @@ fn found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
         Err(error) if error.code() == Some(404) => Ok(None),
         answer => answer.map(Some),
     }
+}
+
+fn not_older_than(params: ListParams, floor: u64) -> ListParams {
+    params
+        .at(&floor.to_string())
+        .matching(VersionMatch::NotOlderThan)
 }
 
 fn on_node(node: &str) -> ListParams {
@@ -264,10 +282,7 @@ impl Api {
     /// One node's pods, no older than the revision `floor`. Naming a revision, even 0, and no page
     /// size lets the server answer from its index. Otherwise it may read every pod from etcd.
     pub async fn pods_on(&self, node: &str, floor: u64) -> Result<Listing<Pod>, ApiError> {
-        let params = on_node(node)
-            .at(&floor.to_string())
-            .matching(VersionMatch::NotOlderThan);
-        self.list(None, &params).await
+        self.list(None, &not_older_than(on_node(node), floor)).await
     }
 
     /// Whether the pod exists and isn't terminating, by a consistent read.
@@ -286,6 +301,15 @@ impl Api {
                 .await?
                 .resource_version,
         ))
+    }
+
+    /// The revision of the node that changed last, and that of the list, which is at least `floor`.
+    pub async fn newest_node_revision(&self, floor: u64) -> Result<(u64, u64), ApiError> {
+        let mut newest = 0;
+        let take = |it: NodeHead| newest = newest.max(revision(&it.metadata.resource_version));
+        let params = not_older_than(ListParams::default(), floor);
+        let list = self.list_each(None, &params, take).await?;
+        Ok((newest, revision(&list.resource_version)))
     }
 
     /// One node's pods by a consistent read, which an old etcd makes slow on a large cluster.

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use kube::api::ListParams;
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep},
@@ -10,8 +9,8 @@ use tokio::{
 
 use super::store::Store;
 use crate::{
-    cluster::{Api, ApiError, read::revision},
-    model::{Node, Time},
+    cluster::{Api, ApiError},
+    model::Time,
 };
 
 /// For how long one check serves every node.
@@ -50,16 +49,12 @@ async fn has_caught_up(api: &Api, store: &Store) -> Result<bool, ApiError> {
     if store.with(|state, _| state.node_revision < state.awaited_node_revision) {
         return Ok(false);
     }
-    if reaches(store, api.cached_node_revision().await?, USUAL_LAG).await {
+    let cached = api.cached_node_revision().await?;
+    if reaches(store, cached, USUAL_LAG).await {
         return Ok(true);
     }
     // The cache's revision also moves when no node changes. Only the nodes themselves can tell.
-    let mut newest = 0;
-    let listed = api.list_pages(ListParams::default(), |page: Vec<Node>| {
-        let revisions = page.iter().map(|node| revision(&node.resource_version));
-        newest = revisions.fold(newest, u64::max);
-    });
-    let listed = revision(&listed.await?);
+    let (newest, listed) = api.newest_node_revision(cached).await?;
     let caught_up = reaches(store, newest, FRESH).await;
     store.with(|state, _| {
         if caught_up {
