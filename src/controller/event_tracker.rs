@@ -100,10 +100,10 @@ impl EventTracker {
         let held = taints.filter(|it| it.phase == TaintPhase::Held);
         let held: BTreeSet<Taint> = held.map(|it| it.clock.taint.clone()).collect();
         for taint in held.difference(&self.held) {
-            let key = &taint.key;
+            let (key, removal) = (&taint.key, taint.removal());
             let message = format!(
                 "Holding {taint}: it reached too many nodes at once, and evicts nothing. If it is \
-                 a mistake, run `kubectl taint nodes --all {key}-`. If not, run \
+                 a mistake, run `kubectl taint nodes --all {removal}`. If not, run \
                  `taint-evictor release {key}`"
             );
             reporter.node(view.node(), Reason::TaintHeld, message);

@@ -59,6 +59,11 @@ impl Taint {
         }
     }
 
+    /// The words by which `kubectl taint` removes it, and not the key's other effects.
+    pub fn removal(&self) -> String {
+        format!("{}:{}-", self.key, self.effect)
+    }
+
     /// A node has at most one taint for each key and effect.
     pub fn is_same_slot(&self, other: &Self) -> bool {
         self.key == other.key && self.effect == other.effect

@@ -25,7 +25,7 @@ Examples:
   taint-evictor release gpu -l topology.kubernetes.io/zone=a
 
   # The taint was a mistake: remove it instead
-  kubectl taint nodes --all gpu-";
+  kubectl taint nodes --all gpu:NoExecute-";
 
 /// Let a held taint evict, on the nodes given or on all
 #[derive(Debug, clap::Args)]

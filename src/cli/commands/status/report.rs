@@ -75,10 +75,13 @@ struct CordonRow {
     until: Option<String>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 struct HeldKey {
     key: String,
     nodes: Vec<String>,
+    /// What `kubectl taint` needs to remove the key's held effects.
+    #[serde(skip)]
+    removals: BTreeSet<String>,
 }
 
 impl StatusReport {
@@ -99,7 +102,7 @@ impl StatusReport {
         forecasts.retain(|it| it.outcome.cause().is_some() || staying.contains(&*it.pod.uid));
         let pods: Vec<PodRow> = forecasts.iter().map(PodRow::from).collect();
         notes.extend(input.notes(&forecasts));
-        let mut holds = BTreeMap::<&str, Vec<String>>::new();
+        let mut holds = BTreeMap::<&str, HeldKey>::new();
         let mut nodes = Vec::new();
         for view in input.preview.snapshot.nodes() {
             let node = view.node();
@@ -107,7 +110,10 @@ impl StatusReport {
                 continue;
             }
             for taint in node.taints.iter().filter(|it| is_held(view, it)) {
-                holds.entry(&taint.key).or_default().push(node.name.clone());
+                let hold = holds.entry(&taint.key).or_default();
+                hold.key.clone_from(&taint.key);
+                hold.nodes.push(node.name.clone());
+                hold.removals.insert(taint.removal());
             }
             notes.extend(node.unreadable_annotations().iter().map(|key| {
                 let name = &node.name;
@@ -120,13 +126,9 @@ impl StatusReport {
                 nodes.push(NodeRow::new(view));
             }
         }
-        let holds = holds.into_iter().map(|(key, nodes)| HeldKey {
-            key: key.to_owned(),
-            nodes,
-        });
         Self {
             nodes,
-            holds: holds.collect(),
+            holds: holds.into_values().collect(),
             built_in: input.preview.built_in,
             notes,
             unseen: input.caveats(),
@@ -270,11 +272,17 @@ impl Report for StatusReport {
             pod_row::write_diagnoses(page, &self.pods, self.now);
             page.gap();
         }
-        for HeldKey { key, nodes } in &self.holds {
+        for HeldKey {
+            key,
+            nodes,
+            removals,
+        } in &self.holds
+        {
+            let removals = Vec::from_iter(removals.iter().map(String::as_str)).join(" ");
             let nodes = text::count(nodes.len(), "node");
             let message = format!(
                 "{key} is held on {nodes} as a mass taint. Undo it with `kubectl taint nodes --all \
-                 {key}-`, or let it act with `taint-evictor release {key}`."
+                 {removals}`, or let it act with `taint-evictor release {key}`."
             );
             page.toned(Tone::Caution, message);
         }
