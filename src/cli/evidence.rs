@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::cluster_read::CONCURRENT_READS;
 use crate::{
     cluster::{Api, ApiError},
-    model::{Budget, Pod, condition::EVICTION_PENDING, workload::WorkloadKind},
+    model::{Budget, Pod, condition::EVICTION_PENDING, selector::Labels, workload::WorkloadKind},
     preview::{
         Forecast, Preview,
         diagnose::is_behind_closed_budget,
@@ -30,7 +30,10 @@ pub async fn read(api: &Api, preview: &mut Preview, nodes: &[String]) -> Vec<Str
 
 /// As [`read`], with the owner of every pod that leaves, which a plan's warnings need.
 pub async fn read_for_plan(api: &Api, preview: &mut Preview, nodes: &[String]) -> Vec<String> {
-    read_with_owners(api, preview, nodes, |_| true).await
+    let mut unseen = read_with_owners(api, preview, nodes, |_| true).await;
+    let failure = read_neighbours(api, preview, nodes).await;
+    unseen.extend(failure.map(|error| format!("outages may be missed: {error}")));
+    unseen
 }
 
 async fn read_with_owners(
@@ -135,6 +138,22 @@ async fn read_owners(
     let (workloads, failure) = each(owners, get).await;
     for workload in workloads.into_iter().flatten() {
         preview.evidence.workloads.insert(workload);
+    }
+    failure
+}
+
+async fn read_neighbours(api: &Api, preview: &mut Preview, nodes: &[String]) -> Option<ApiError> {
+    let namespaces: BTreeSet<String> = leaving(preview, nodes)
+        .filter(|it| it.pod.ready && preview.evidence.workloads.lacks_counts(it.pod))
+        .map(|it| it.pod.namespace.clone())
+        .collect();
+    let (lists, failure) = each(namespaces, async |namespace: String| {
+        let pods = api.pods_labelled(&namespace, &Labels::new()).await?;
+        Ok((namespace, pods))
+    })
+    .await;
+    for (namespace, pods) in lists {
+        preview.evidence.neighbours.add(&namespace, &pods);
     }
     failure
 }

@@ -34,6 +34,9 @@ pub fn gather(manifests: &Manifests, preview: &Preview) -> Evidence {
                 .push(pod.clone());
         }
     }
+    for pod in manifests.pods.values() {
+        evidence.neighbours.add(&pod.namespace, [pod]);
+    }
     evidence.deployments = deployments_in(manifests);
     evidence.selectors = manifests.selectors.values().cloned().collect();
     evidence

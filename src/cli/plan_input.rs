@@ -17,6 +17,7 @@ use crate::{
     model::{Node, Pod},
     preview::{
         Preview,
+        other_drains::with_other_drains,
         placement::{Move, needs_node},
         stand_in,
     },
@@ -44,7 +45,8 @@ impl PlanInput {
     ) -> Result<Self> {
         let mut read = ClusterRead::read(api, lease_namespace).await?;
         let nodes = choose(&read.snapshot)?;
-        read.read_pods(api, &nodes).await?;
+        let leaving = with_other_drains(&read.snapshot, &nodes);
+        read.read_pods(api, &leaving).await?;
         let mut input = PreviewInput::of_cluster(read, api);
         let preview = &mut input.preview;
         nodes
@@ -56,7 +58,7 @@ impl PlanInput {
         // It has every pod of the cluster, which a plan that moves none can do without.
         let inventory = OptionFuture::from((!movers.is_empty()).then(|| api.inventory()));
         let (unseen, inventory) =
-            tokio::join!(evidence::read_for_plan(api, preview, &nodes), inventory);
+            tokio::join!(evidence::read_for_plan(api, preview, &leaving), inventory);
         preview.inventory = inventory.unwrap_or_default();
         input.unseen.extend(unseen);
         input

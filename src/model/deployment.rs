@@ -11,7 +11,7 @@ use super::{
     selector::Selector,
 };
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// One pod's ReplicaSet and Deployment, with the pods of that Deployment.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,36 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{drain_check::Objection, forecast::Forecast, placement::Move, what_if::Preview};
-use crate::model::{Pod, Uid};
-
-/// All the pods of some namespaces.
-#[derive(Default)]
-pub struct Neighbours {
-    /// By namespace, then workload, the UIDs of the pods that are Ready and not terminating.
-    serving: BTreeMap<String, BTreeMap<String, Vec<Uid>>>,
-}
-
-impl Neighbours {
-    pub fn has(&self, namespace: &str) -> bool {
-        self.serving.contains_key(namespace)
-    }
-
-    pub fn add(&mut self, namespace: &str, pods: Vec<Pod>) {
-        let workloads = self.serving.entry(namespace.to_owned()).or_default();
-        for pod in pods.into_iter().filter(|it| it.ready && !it.terminating) {
-            if let Some(name) = workload_name(&pod) {
-                workloads.entry(name).or_default().push(pod.uid);
-            }
-        }
-    }
-
-    /// The UIDs of the pods that serve in this pod's workload.
-    fn serving_with(&self, pod: &Pod) -> &[Uid] {
-        let of_workload = || self.serving.get(&pod.namespace)?.get(&workload_name(pod)?);
-        of_workload().map_or(&[], Vec::as_slice)
-    }
-}
+use super::{
+    drain_check::Objection,
+    forecast::Forecast,
+    neighbours::{Neighbours, workload_name},
+    placement::Move,
+    what_if::Preview,
+};
+use crate::model::Pod;
 
 /// The pods that a drain moves, by whether their replacements have a node.
 pub struct DrainRoom<'a> {
@@ -39,6 +17,8 @@ pub struct DrainRoom<'a> {
     /// Their replacements fit, or may.
     placed: Vec<&'a Pod>,
     unplaced: Vec<&'a Pod>,
+    /// Those of other drains whose replacements have no node.
+    unplaced_elsewhere: Vec<&'a Pod>,
 }
 
 impl<'a> DrainRoom<'a> {
@@ -49,16 +29,20 @@ impl<'a> DrainRoom<'a> {
             .iter()
             .map(|it| it.pod)
             .filter(|pod| pod.owner.is_some());
-        let (unplaced, placed) = replaced.partition(|pod| {
+        let is_unplaced = |pod: &&Pod| {
             // A replacement that the drained node itself takes does have somewhere to start.
             let comes_back = || pod.pinned || placements.may_come_back(pod, &pod.node);
             placements
                 .problem(pod)
                 .is_some_and(|it| it.is_sure() && !comes_back())
-        });
+        };
+        let (unplaced, placed) = replaced.partition(is_unplaced);
+        let others = preview.beside_other_drains(forecasts).into_iter();
+        let others = others.flat_map(|it| it.others).map(|it| it.pod);
         Self {
             preview,
             placed,
+            unplaced_elsewhere: others.filter(is_unplaced).collect(),
             unplaced,
         }
     }
@@ -77,7 +61,8 @@ impl<'a> DrainRoom<'a> {
     }
 
     fn outages(&self, neighbours: &Neighbours) -> Vec<String> {
-        let unplaced: BTreeSet<&str> = self.unplaced.iter().map(|pod| &*pod.uid).collect();
+        let unplaced = self.unplaced.iter().chain(&self.unplaced_elsewhere);
+        let unplaced: BTreeSet<&str> = unplaced.map(|pod| &*pod.uid).collect();
         let is_alone =
             |pod: &&Pod| (neighbours.serving_with(pod).iter()).all(|uid| unplaced.contains(&**uid));
         let losing = self.ready_and_unplaced().filter(is_alone);
@@ -112,12 +97,4 @@ impl<'a> DrainRoom<'a> {
     fn ready_and_unplaced(&self) -> impl Iterator<Item = &'a Pod> {
         self.unplaced.iter().copied().filter(|pod| pod.ready)
     }
-}
-
-/// Such as `shop/deployment/web`. The ReplicaSets of one Deployment count as one workload.
-fn workload_name(pod: &Pod) -> Option<String> {
-    let owner = pod.owner.as_ref()?;
-    let other_kind = || format!("{}/{}", owner.kind.to_lowercase(), owner.name);
-    let name = pod.scaled_by().unwrap_or_else(other_kind);
-    Some(format!("{}/{name}", pod.namespace))
 }

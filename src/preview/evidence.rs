@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::neighbours::Neighbours;
 use crate::model::{
     Budget, Pod, Uid,
     deployment::DeploymentState,
@@ -14,6 +15,8 @@ use crate::model::{
 pub struct Evidence {
     /// The owners of the pods that leave.
     pub workloads: Workloads,
+    /// For the pods whose owners don't say how many serve.
+    pub neighbours: Neighbours,
     /// The pods of each closed budget, by `namespace/name`. Absent if they weren't read.
     pub budget_pods: BTreeMap<String, Vec<Pod>>,
     /// By the owner of each pod that may be replaced first.
@@ -75,6 +78,23 @@ impl Workloads {
         }
     }
 
+    /// Whether only its fellow pods can tell how many of them serve: its owner is an operator's
+    /// resource, or one of the ReplicaSets of a rollout.
+    pub fn lacks_counts(&self, pod: &Pod) -> bool {
+        match self.owner_of(pod) {
+            Some(owner) => {
+                owner.exists && owner.deployment.is_some() && owner.ready_replicas.is_none()
+            }
+            None => (pod.owner.as_ref()).is_some_and(|it| WorkloadKind::named(&it.kind).is_none()),
+        }
+    }
+
+    /// Whether the budget selects only some of the workload's pods, such as a database's primary.
+    pub fn selects_a_part(&self, budget: &Budget, pod: &Pod) -> bool {
+        self.owner_of(pod)
+            .is_some_and(|it| !budget.selects(&it.pod))
+    }
+
     /// Whether the budget would refuse this pod's eviction even with every replica Ready. A
     /// detached pod is one more than those.
     pub fn never_opens(&self, budget: &Budget, pod: &Pod) -> bool {
@@ -82,7 +102,10 @@ impl Workloads {
             return false;
         }
         // Under a whole `minAvailable`, Kubernetes expects only the pods that exist.
-        let replicas = self.replicas(pod).unwrap_or(0);
+        let replicas = self
+            .replicas(pod)
+            .filter(|_| !self.selects_a_part(budget, pod));
+        let replicas = replicas.unwrap_or(0);
         budget.status.as_ref().is_some_and(|status| {
             status.observed_generation >= budget.generation
                 && status.sync_failure.is_none()

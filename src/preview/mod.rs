@@ -7,6 +7,8 @@ pub mod drain_check;
 pub mod drain_room;
 pub mod evidence;
 pub mod forecast;
+pub mod neighbours;
+pub mod other_drains;
 pub mod placement;
 pub mod risk;
 pub mod risk_finder;

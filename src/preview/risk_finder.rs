@@ -1,23 +1,33 @@
 //! Finds the risks of a plan.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::{
     diagnosis::Obstacle,
     evidence::{WorkloadKey, Workloads, owner_key},
     forecast::Forecast,
+    neighbours::Neighbours,
     placement::Placements,
     risk::Risk,
     shadowed_tolerations,
     what_if::Preview,
 };
-use crate::rules::{Outcome, Snapshot, TaintRole, outcome::Blocker};
+use crate::{
+    model::Uid,
+    rules::{Outcome, Snapshot, TaintRole, outcome::Blocker},
+};
 
 pub struct RiskFinder<'a> {
     snapshot: &'a Snapshot,
     workloads: &'a Workloads,
+    neighbours: &'a Neighbours,
     /// How many pods of each workload leave with no budget to space them out.
     unguarded: BTreeMap<WorkloadKey, usize>,
+    /// Their UIDs.
+    unguarded_pods: BTreeSet<Uid>,
     /// How many pods of each workload leave.
     leaving: BTreeMap<WorkloadKey, usize>,
     pub placements: Cow<'a, Placements>,
@@ -26,13 +36,18 @@ pub struct RiskFinder<'a> {
 impl<'a> RiskFinder<'a> {
     pub fn new(preview: &'a Preview, forecasts: &[Forecast]) -> Self {
         let snapshot = &preview.snapshot;
-        let count = |counts: fn(&Forecast) -> bool| {
-            let forecasts = forecasts.iter().map(Forecast::unless_held);
+        let joint = preview.beside_other_drains(forecasts);
+        let all = match &joint {
+            Some(it) => Vec::from_iter(it.others.iter().chain(&it.chosen)),
+            None => Vec::from_iter(forecasts),
+        };
+        let leaving = all.into_iter().map(Forecast::unless_held);
+        let leaving = Vec::from_iter(leaving.filter(|it| it.leaves() && !it.is_waited_for()));
+        let mut unguarded = leaving.clone();
+        unguarded.retain(|it| it.pod.ready && it.waits_for().is_none() && !it.is_replaced_first());
+        let count = |forecasts: &[&Forecast]| {
             let mut by_owner = BTreeMap::new();
-            for key in forecasts
-                .filter(|it| it.leaves() && !it.is_waited_for() && counts(it))
-                .filter_map(|it| owner_key(it.pod))
-            {
+            for key in forecasts.iter().filter_map(|it| owner_key(it.pod)) {
                 *by_owner.entry(key).or_default() += 1;
             }
             by_owner
@@ -40,10 +55,10 @@ impl<'a> RiskFinder<'a> {
         Self {
             snapshot,
             workloads: &preview.evidence.workloads,
-            unguarded: count(|it| {
-                it.pod.ready && it.waits_for().is_none() && !it.is_replaced_first()
-            }),
-            leaving: count(|_| true),
+            neighbours: &preview.evidence.neighbours,
+            unguarded: count(&unguarded),
+            unguarded_pods: unguarded.iter().map(|it| it.pod.uid.clone()).collect(),
+            leaving: count(&leaving),
             placements: preview.placements(forecasts),
         }
     }
@@ -127,13 +142,22 @@ impl<'a> RiskFinder<'a> {
         if let Some(survived) = owner.and_then(|it| it.evictions_survived) {
             return (count(&self.leaving) > survived).then_some(Risk::JobFails);
         }
-        let replicas = self.workloads.replicas(pod)?;
-        let serving = owner.and_then(|it| it.ready_replicas).unwrap_or(replicas);
-        let all_leave =
-            usize::try_from(serving).is_ok_and(|it| (1..=count(&self.unguarded)).contains(&it));
+        let replicas = self.workloads.replicas(pod);
+        let (replicas, all_leave) = if self.workloads.lacks_counts(pod) {
+            let serving = self.neighbours.serving_with(pod);
+            let all_leave = serving.iter().all(|it| self.unguarded_pods.contains(it));
+            (replicas, all_leave && !serving.is_empty())
+        } else {
+            let serving = owner.and_then(|it| it.ready_replicas).unwrap_or(replicas?);
+            let leave = 1..=count(&self.unguarded);
+            (
+                replicas,
+                usize::try_from(serving).is_ok_and(|it| leave.contains(&it)),
+            )
+        };
         match replicas {
             _ if forecast.is_replaced_first() => None,
-            1 => Some(Risk::SoleReplica),
+            Some(1) => Some(Risk::SoleReplica),
             _ => (pod.ready && all_leave).then_some(Risk::AllReplicas),
         }
     }

@@ -7,7 +7,7 @@ use super::{
     diagnose::diagnose,
     evidence::Evidence,
     forecast::{self, Forecast},
-    placement::{Placements, Placer},
+    placement::{Move, Placements, Placer},
     surge_simulator::SurgeSimulator,
 };
 use crate::{
@@ -90,8 +90,13 @@ impl Preview {
 
     /// Where the replacements of these pods would go.
     pub fn placements(&self, forecasts: &[Forecast]) -> Cow<'_, Placements> {
-        let place =
-            || Placer::new(&self.snapshot, &self.inventory, self.now).place_leaving(forecasts);
+        let place = || {
+            let mut placer = Placer::new(&self.snapshot, &self.inventory, self.now);
+            match self.beside_other_drains(forecasts) {
+                Some(joint) => placer.place_after(&Move::of(&joint.others), forecasts),
+                None => placer.place_leaving(forecasts),
+            }
+        };
         (self.placed.as_ref()).map_or_else(|| Cow::Owned(place()), Cow::Borrowed)
     }
 

@@ -35,10 +35,11 @@ impl Fit {
         self.misfits.is_empty()
     }
 
-    /// The tolerations that would make the node take the pod. None if they wouldn't be enough.
+    /// The tolerations that would make the node take the pod. None if they wouldn't be enough,
+    /// or would do harm.
     pub fn remedy(&self) -> Vec<Toleration> {
         let toleration = |misfit: &Misfit| match misfit {
-            Misfit::Taint(taint) => Some(Toleration::of(taint)),
+            Misfit::Taint(taint) if !reports_a_state(taint) => Some(Toleration::of(taint)),
             _ => None,
         };
         let all: Option<Vec<_>> = self.misfits.iter().map(toleration).collect();
@@ -54,6 +55,18 @@ impl Fit {
             Caveat::Avoided(taint) | Caveat::EvictedAfter(taint, _) => taint,
         }))
     }
+}
+
+/// Such a taint says that the node is failing or going away, so no pod should be told to tolerate it.
+fn reports_a_state(taint: &Taint) -> bool {
+    let starts = [
+        "node.kubernetes.io/",
+        "node.cloudprovider.kubernetes.io/",
+        "karpenter.sh/disrupt",
+        "ToBeDeletedByClusterAutoscaler",
+        "taint-evictor/",
+    ];
+    starts.iter().any(|it| taint.key.starts_with(it))
 }
 
 /// The nodes' names, grouped by how they fit: those that would take the pod first, then those with

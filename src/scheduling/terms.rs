@@ -1,9 +1,10 @@
 //! The terms by which a pod selects nodes, and other pods.
 
-use std::fmt;
+use std::{fmt, slice};
 
 use super::wire::{MetadataMessage, NodeSelector, NodeSelectorTerm, PodTermMessage, SpreadMessage};
 use crate::model::{
+    deployment::HOSTNAME,
     names,
     selector::{Labels, Requirement, Selector},
 };
@@ -35,7 +36,30 @@ pub struct SpreadConstraint {
     pub honors_taints: bool,
 }
 
+/// Whether a requirement with this key and these values lists nodes. A CSI driver of local disks has a
+/// key of its own, whose value is the node's name.
+fn lists_nodes(key: &str, values: &[String], node: &str) -> bool {
+    [HOSTNAME, "metadata.name"].contains(&key) || values.iter().any(|it| it == node)
+}
+
+impl NodeTerms {
+    /// Whether only nodes that it names will do. `node` is the one that the pod is on.
+    pub fn names_its_nodes(&self, node: &str) -> bool {
+        let mut labels = self.labels.iter();
+        labels.any(|(key, value)| lists_nodes(key, slice::from_ref(value), node))
+            || (self.affinity.as_ref()).is_some_and(|it| it.names_its_nodes(node))
+    }
+}
+
 impl NodeSelector {
+    /// As [`NodeTerms::names_its_nodes`].
+    pub fn names_its_nodes(&self, node: &str) -> bool {
+        self.node_selector_terms.iter().all(|term| {
+            let mut all = term.match_expressions.iter().chain(&term.match_fields);
+            all.any(|it| it.operator == "In" && lists_nodes(&it.key, &it.values, node))
+        })
+    }
+
     pub fn matches(&self, name: Option<&str>, labels: &Labels) -> bool {
         let mut terms = self.node_selector_terms.iter();
         terms.any(|term| !term.is_empty() && term.failure(name, labels).is_none())

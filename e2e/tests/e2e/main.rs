@@ -6,6 +6,7 @@ mod budgets;
 mod built_in;
 mod chart;
 mod clocks;
+mod common_setups;
 mod connecting;
 mod cordon_commands;
 mod cordons;

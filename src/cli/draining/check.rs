@@ -15,7 +15,8 @@ use crate::{
     preview::{
         Preview,
         drain_check::{self, Objection},
-        drain_room::{DrainRoom, Neighbours},
+        drain_room::DrainRoom,
+        neighbours::Neighbours,
         risk::Risk,
         taint_change::TaintChange,
         warnings::PARTIAL,
@@ -106,7 +107,7 @@ impl Drainer<'_> {
             let list = async |namespace| (namespace, self.api.pods_labelled(namespace, &any).await);
             let mut lists = stream::iter(unread).map(list).buffered(CONCURRENT_READS);
             while let Some((namespace, pods)) = lists.next().await {
-                neighbours.add(namespace, pods?);
+                neighbours.add(namespace, &pods?);
             }
             objections.extend(room.objections(neighbours));
         }

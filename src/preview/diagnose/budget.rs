@@ -5,11 +5,12 @@ use crate::{
     model::{
         Budget, Pod, Time,
         budget::{Amount, BudgetStatus},
+        pod::Owner,
         text,
     },
     preview::{
         diagnosis::{Diagnosis, Obstacle, kubectl},
-        evidence::Evidence,
+        evidence::{Evidence, owner_key},
     },
     rules::Snapshot,
 };
@@ -44,7 +45,7 @@ pub fn diagnose(
         return Some(itself_unready(pod, budget, &counts, evidence, now));
     }
     if evidence.workloads.never_opens(budget, pod) {
-        return Some(never_opens(pod, budget, &status, &counts));
+        return Some(never_opens(pod, budget, &status, &counts, evidence));
     }
     let peers = evidence.budget_pods.get(&budget.to_string());
     let fault = peers.and_then(|it| replacement::diagnose(pod, it, snapshot, evidence, now));
@@ -102,12 +103,26 @@ fn itself_unready(
         .fix(fix)
 }
 
-fn never_opens(pod: &Pod, budget: &Budget, status: &BudgetStatus, counts: &str) -> Diagnosis {
+fn never_opens(
+    pod: &Pod,
+    budget: &Budget,
+    status: &BudgetStatus,
+    counts: &str,
+    evidence: &Evidence,
+) -> Diagnosis {
     let message = format!("{counts}, so it would allow no eviction even with every replica Ready");
     let loosen = patch(budget, r#""minAvailable":null,"maxUnavailable":1"#);
     let is_fixed = matches!(budget.spec.min_available, Some(Amount::Pods(_)));
-    let fix = match (pod.scaled_by(), is_fixed) {
-        (Some(workload), true) => {
+    let is_partial = evidence.workloads.selects_a_part(budget, pod);
+    let fix = match (&budget.owner, pod.scaled_by(), is_fixed) {
+        (Some(Owner { kind, name, .. }), ..) => format!(
+            "the budget belongs to the {kind} {name}, so its operator has to let the pod go, as \
+             by a switchover"
+        ),
+        _ if is_partial => "it selects only some of the workload's pods, so give this pod's role \
+                            to another, as by a switchover"
+            .to_owned(),
+        (_, Some(workload), true) if may_run_twice(pod, evidence) => {
             let replicas = status.desired_healthy.saturating_add(1);
             let scale = kubectl(
                 &pod.namespace,
@@ -115,15 +130,24 @@ fn never_opens(pod: &Pod, budget: &Budget, status: &BudgetStatus, counts: &str) 
             );
             format!("add a replica with {scale}, or loosen the budget with {loosen}")
         }
-        (Some(_), false) => format!("loosen the budget with {loosen}"),
+        (_, Some(_), _) => format!("loosen the budget with {loosen}"),
         // Kubernetes can't work out `maxUnavailable` for pods that have no replica count.
-        (None, _) => {
+        (_, None, _) => {
             let fewer = status.expected_pods.saturating_sub(1).max(0);
             let fields = format!(r#""minAvailable":{fewer},"maxUnavailable":null"#);
             format!("loosen the budget with {}", patch(budget, &fields))
         }
     };
     Diagnosis::new(Obstacle::BudgetNeverOpens, message).fix(fix)
+}
+
+/// One more replica of a pod with data can be a second writer, or a second and empty database.
+fn may_run_twice(pod: &Pod, evidence: &Evidence) -> bool {
+    let state = owner_key(pod).and_then(|it| evidence.deployments.get(&it));
+    let deployment = state.and_then(|it| it.deployment.as_ref());
+    let is_stateful = (pod.owner.as_ref()).is_some_and(|it| it.kind == "StatefulSet");
+    !(is_stateful || pod.has_claim || pod.hints.surge == Some(false))
+        && deployment.is_none_or(|it| it.max_surge > Some(0))
 }
 
 fn patch(budget: &Budget, fields: &str) -> String {

@@ -1,11 +1,20 @@
 //! Recognises a node autoscaler, which may add the room that a plan lacks.
 
-use crate::scheduling::ClusterState;
+use crate::scheduling::{ClusterState, Incoming, Inventory};
 
 const KARPENTER_LABELS: [&str; 2] = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"];
 
 /// The labels by which its manifests and its chart name Cluster Autoscaler's pod.
 const APP_LABELS: [&str; 3] = ["app", "k8s-app", "app.kubernetes.io/name"];
+
+/// Whether a new node could take the pod's replacement. None has an old one's name or local disks.
+pub fn could_help(inventory: &Inventory, Incoming { pod, info }: Incoming) -> bool {
+    let volumes = inventory.volumes_of(info);
+    let mut affinities = volumes.filter_map(|(_, it)| it.spec.node_affinity.required.as_ref());
+    !(pod.pinned
+        || info.needs.node_terms.names_its_nodes(&pod.node)
+        || affinities.any(|it| it.names_its_nodes(&pod.node)))
+}
 
 /// Its name, if one is in sight.
 pub fn find(state: &ClusterState) -> Option<&'static str> {

@@ -103,7 +103,8 @@ pub fn try_orders(scheduler: &mut Scheduler, replacements: &[NewPod]) -> Trials 
             trials.add(assignment);
         }
     }
-    if trials.best.contains(&None) {
+    let has_affinity = |it: &NewPod| !it.incoming.info.needs.affinity.is_empty();
+    if trials.best.contains(&None) || replacements.iter().any(has_affinity) {
         trials.add(try_one_at_a_time(scheduler, replacements, &easiest_first));
     }
     trials
@@ -120,7 +121,8 @@ impl Trials {
     }
 }
 
-/// Under a budget, the replicas that wait still count in a spread. That can let the first ones fit.
+/// Under a budget, the replicas that wait still count. In a spread that can let the first ones fit,
+/// and an affinity can tie them to the node that they leave.
 fn try_one_at_a_time(
     scheduler: &mut Scheduler,
     replacements: &[NewPod],
@@ -128,7 +130,8 @@ fn try_one_at_a_time(
 ) -> Assignment {
     let waiting = replacements.iter().filter(|it| {
         let info = it.incoming.info;
-        !it.surged && !info.needs.spread.is_empty() && !info.node.is_empty()
+        let counts_others = !info.needs.spread.is_empty() || !info.needs.affinity.is_empty();
+        !it.surged && counts_others && !info.node.is_empty()
     });
     for pod in waiting.clone() {
         scheduler.state.assign(pod.id, pod.from);

@@ -143,6 +143,15 @@ impl<'a> Placer<'a> {
         placements
     }
 
+    /// As [`Self::place_leaving`], once the pods that were leaving already have taken their room.
+    pub fn place_after(&mut self, earlier: &[Move], forecasts: &[Forecast]) -> Placements {
+        let theirs = self.place(earlier);
+        self.commit();
+        let mut placements = self.place_leaving(forecasts);
+        placements.problems.extend(theirs.problems);
+        placements
+    }
+
     /// Takes every pod that leaves. The cluster is left as the moves leave it.
     pub fn place(&mut self, moves: &[Move]) -> Placements {
         let state = &mut self.scheduler.state;
@@ -171,7 +180,9 @@ impl<'a> Placer<'a> {
         for (replacement, problem) in bare.iter().chain(&recreated).zip(problems) {
             let Some(mut problem) = problem else { continue };
             let pod = replacement.incoming.pod;
-            problem.autoscaler = autoscaler.flatten().filter(|_| !pod.pinned);
+            let could_help =
+                autoscaler::could_help(scheduler.state.inventory, replacement.incoming);
+            problem.autoscaler = autoscaler.flatten().filter(|_| could_help);
             // Of a template's replicas, the worst off speaks for all.
             let key = (pod.namespace.clone(), pod.name.clone());
             let known = placements.problems.entry(key).or_insert(problem.clone());

@@ -66,6 +66,15 @@ fn pods_that_fit_only_in_some_orders_are_a_close_call() {
 }
 
 #[test]
+fn replicas_with_affinity_to_each_other_fit_only_if_they_leave_together() {
+    let mut objects = draining(&["4"]);
+    let together = || affinity("podAffinity", "db", "host");
+    let pods = ["db-0", "db-1"].map(|name| objects.pod(name, "a1", together()));
+    let found = certainties(&objects, &pods, false);
+    assert!(found.contains(&Some(Certainty::CloseCall)), "{found:?}");
+}
+
+#[test]
 fn a_pod_follows_the_one_that_it_has_affinity_to() {
     let mut objects = draining(&["4"]);
     let pods = [

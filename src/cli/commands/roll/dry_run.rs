@@ -6,7 +6,7 @@ use tokio::task::yield_now;
 use crate::{
     cli::draining::{Drainer, stop::Stop},
     model::{Node, taint},
-    preview::{drain_room::Neighbours, roll_step::RollSteps},
+    preview::{neighbours::Neighbours, roll_step::RollSteps},
     rules::roll::{self, CordonRestore},
 };
 
