@@ -79,6 +79,11 @@ fn a_read_that_fails_for_a_moment_lets_no_drain_through_unchecked() {
         assert!(!cluster.is_cordoned("a"));
     }
 
+    let fault = proxy.inject("get leases", Fault::Status(503));
+    let error = cluster.cli(&line).failure();
+    assert!(error.contains("settings are unknown"), "{error}");
+    drop(fault);
+
     let _fault = proxy.inject("list persistentvolumes", Fault::Status(503));
     cluster.cli(&format!("{line} --allow-outage")).success();
 }

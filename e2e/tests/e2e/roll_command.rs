@@ -612,3 +612,41 @@ fn a_round_that_stops_before_or_after_the_command_runs_it_once() {
     roll(&cluster, flags).wait().success();
     assert!(log(&cluster) == "a" && !cluster.is_cordoned("a"));
 }
+
+#[test]
+fn a_node_that_was_put_back_by_hand_is_checked_again_when_the_round_resumes() {
+    let cluster = with_scheduler();
+    let _controller = cluster.controller("");
+    cluster.create([node("a")]);
+    cluster.sandbox().write("fail-a", "");
+    roll(&cluster, "a --id one").wait().failure();
+    cluster.kubectl(&format!("taint node a {KEY}-"));
+    cluster.kubectl("uncordon a");
+    cluster.create([workload("StatefulSet", "db")]);
+    wait_until("the pod to be Ready", || {
+        cluster.condition("pods/db-0", "Ready")["status"] == "True"
+    });
+
+    let error = roll(&cluster, "a --id one").wait().failure();
+
+    assert!(error.contains("no Ready pod"), "{error}");
+    assert!(cluster.left("db-0").is_none());
+}
+
+#[test]
+fn a_check_that_keeps_failing_ends_at_the_timeout() {
+    let cluster = Cluster::start();
+    let _controller = cluster.controller("");
+    cluster.create([node("a")]);
+    let proxy = cluster.proxy();
+    let _fault = proxy.inject("get nodes a", Fault::Status(503));
+    let kubeconfig = proxy.kubeconfig().path.display();
+
+    let rolling = roll(
+        &cluster,
+        &format!("a --timeout 1s --kubeconfig {kubeconfig}"),
+    );
+
+    let error = rolling.wait().failure();
+    assert!(error.contains("could not be checked within 1s"), "{error}");
+}

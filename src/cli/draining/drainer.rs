@@ -16,7 +16,7 @@ use super::{
     stop::Stop,
 };
 use crate::{
-    cli::{args::Connection, cluster_read::ClusterRead, cordon_request},
+    cli::{args::Connection, cluster_read::ClusterRead, cordon_request, installation::Presence},
     cluster::{Api, write::NodePatch},
     model::{
         Node, Pod, Taint, Time,
@@ -57,6 +57,13 @@ impl<'a> Drainer<'a> {
             cordon_request::note(&api, flags.reason.as_deref(), None),
         );
         let read = read?;
+        // With the default settings in place of the controller's, we could set a taint that it ignores.
+        if let Presence::Unknown(error) = &read.installation.presence {
+            ensure!(
+                !error.is_transient(),
+                "the controller's settings are unknown: {error}"
+            );
+        }
         let nodes = targets.selection.choose(&targets.names, &read.snapshot)?;
         read.warn();
         if read.installation.is_down() {

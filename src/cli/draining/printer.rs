@@ -156,7 +156,8 @@ impl Printer {
                     if !std::mem::replace(&mut has_warned, true) {
                         self.warn(format!("{error:#}; retrying"));
                     }
-                    sleep(pauses.next().unwrap_or_default()).await;
+                    let asked = error.downcast_ref().and_then(ApiError::retry_after);
+                    sleep(pauses.next().max(asked).unwrap_or_default()).await;
                 }
                 answer => return answer,
             }

@@ -96,6 +96,7 @@ async fn roll(args: &RollArgs, connection: &Connection, printer: &Printer) -> Re
         timeout: args.timeout,
         interrupt,
         has_failed: Cell::new(false),
+        failure_in_doubt: Default::default(),
     };
     if args.id.is_none() {
         terminal::note(format!("This round has the --id {id}"));

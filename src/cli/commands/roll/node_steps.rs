@@ -3,7 +3,10 @@
 use std::{cell::Cell, time::Duration};
 
 use anyhow::{Context, Result};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::RwLock,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
     claim::NodeClaim,
@@ -44,6 +47,8 @@ pub struct Round<'a> {
     pub interrupt: Interrupt,
     /// A node has failed, though it may still be ending its command.
     pub has_failed: Cell<bool>,
+    /// Held for reading while it isn't known whether a node's error counts. No node starts meanwhile.
+    pub failure_in_doubt: RwLock<()>,
 }
 
 struct NodeSteps<'a> {
@@ -109,6 +114,7 @@ impl NodeSteps<'_> {
         let mut maintained = self.maintain().await;
         if maintained.is_err() && self.note.is_some() {
             // Any step can fail because the node was deleted or uncordoned under it.
+            let _in_doubt = self.round.failure_in_doubt.read().await;
             maintained = self.claim.read().await.and(maintained);
         }
         let state = NodeDeleted::allow(maintained)?.unwrap_or(NodeRollState::Deleted);

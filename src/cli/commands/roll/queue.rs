@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use futures::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
 
 use super::{node_steps::Round, summary::NodeSummary};
@@ -11,7 +11,7 @@ use crate::{
         printer::ProgressEvent,
         stop::{self, Stop},
     },
-    model::{Node, roll_note::RollPhase},
+    model::{Node, roll_note::RollPhase, time},
     rules::roll,
 };
 
@@ -65,12 +65,22 @@ pub async fn roll_all(round: &Round<'_>, nodes: &[Node]) -> (Vec<NodeSummary>, R
     (nodes.iter().map(summarize).collect(), ending)
 }
 
-/// Checks the node as `drain` does, unless this round has drained it already.
+/// Checks the node as `drain` does, unless this round has no drain of it left.
 async fn check(round: &Round<'_>, node: &Node, in_progress: Vec<Node>) -> Result<()> {
-    if roll::phase_in(node, &round.id) > Some(RollPhase::Draining) {
+    if roll::phase_in(node, &round.id) > Some(RollPhase::RunningCommand) {
         return Ok(());
     }
     let others: Vec<String> = in_progress.into_iter().map(|it| it.name).collect();
-    let check = round.drainer.check_turn(&node.name, &others);
-    stop::unless(&round.interrupt, check).await
+    let check = async {
+        round.drainer.check_turn(&node.name, &others).await?;
+        drop(round.failure_in_doubt.write().await);
+        Ok(())
+    };
+    tokio::select! {
+        checked = stop::unless(&round.interrupt, check) => checked,
+        () = stop::expiry(round.timeout) => {
+            let (name, limit) = (&node.name, time::brief(round.timeout));
+            bail!(Stop::TimedOut(format!("node/{name} could not be checked within {limit}")))
+        }
+    }
 }
