@@ -16,8 +16,8 @@ const NODES: usize = 30;
 const PODS_EACH: usize = 100;
 /// The pods under one budget.
 const HEALTHY: usize = 10;
-/// Two of the pauses after which a blocked eviction is tried again.
-const WATCHED_SECONDS: usize = 60;
+/// The pause after which each of this many budgets is asked again.
+const WATCHED_SECONDS: usize = 150;
 /// For the events of the first attempts, which trail them.
 const EVENT_SECONDS: usize = 10;
 
