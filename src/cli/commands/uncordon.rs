@@ -78,8 +78,8 @@ pub async fn run(
         let left = cordon::taints_without_drain(&node, settings);
         for taint in left.iter().filter(|taint| settings.cordons(taint)) {
             terminal::warn(format!(
-                "node/{name} keeps the taint {taint}; remove it with `kubectl taint node {name} {}-`",
-                taint.key
+                "node/{name} keeps the taint {taint}; remove it with `kubectl taint node {name} {}`",
+                taint.removal()
             ));
         }
     }
