@@ -220,20 +220,22 @@ impl ControlPlane {
 /// Writes the server's key and the administrator's kubeconfig. Elliptic keys are far cheaper to
 /// make than the RSA ones that the server would make for itself.
 fn write_credentials(sandbox: &Sandbox, port: u16) -> Kubeconfig {
-    let identity =
-        rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("make a key");
+    // rcgen's default is P-384, whose handshakes cost far more than those of the usual keys.
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("make a key");
+    let names = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).expect("an address");
+    let certificate = names.self_signed(&key).expect("make a certificate");
     let secret = rcgen::KeyPair::generate().expect("make a secret");
     let token: String = secret
         .public_key_raw()
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect();
-    sandbox.write("server.key", identity.signing_key.serialize_pem());
+    sandbox.write("server.key", key.serialize_pem());
     sandbox.write(
         "tokens.csv",
         format!("{token},admin,admin,system:masters\n"),
     );
-    let authority = sandbox.write("server.crt", identity.cert.pem());
+    let authority = sandbox.write("server.crt", certificate.pem());
     let path = sandbox.folder().join("kubeconfig");
     Kubeconfig {
         path,
