@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
 
 use super::{
     context::Context,
@@ -51,6 +54,8 @@ pub struct Attempt<'a> {
     pub refused: bool,
     /// That refusal should still stand, so only a step of a surge is worth taking.
     pub still_refused: bool,
+    /// Notified once the reads are over, and the call is sent.
+    pub sending: &'a Notify,
 }
 
 pub enum AttemptResult {
@@ -89,6 +94,7 @@ impl Attempt<'_> {
             Ok((decided, _)) if self.context.options.dry_run => AttemptResult::DryRun(decided),
             Ok((decided, reads)) => {
                 let sent = Instant::now();
+                self.sending.notify_one();
                 let answer = self
                     .context
                     .leadership

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures::future::OptionFuture;
 use tokio::{
-    sync::SemaphorePermit,
+    sync::{Notify, SemaphorePermit},
     time::{Instant, timeout, timeout_at},
 };
 
@@ -64,6 +64,7 @@ impl EvictionTask {
         let next = self
             .look()
             .filter(|it| it.worth_an_attempt && it.lane == next.lane)?;
+        let sending = Notify::new();
         let attempt = Attempt {
             context: &context,
             queued: &self.queued,
@@ -73,9 +74,17 @@ impl EvictionTask {
             origin: self.origin,
             refused: self.refusal.is_some(),
             still_refused: next.refused_until.is_some(),
+            sending: &sending,
         };
-        let turn_length = budget.turn_length();
-        let counted = self.wait_until_counted(&context, &budget);
+        // A turn that ended during the reads would let several evictions be sent at once.
+        let turn_over = async {
+            sending.notified().await;
+            timeout(
+                budget.turn_length(),
+                self.wait_until_counted(&context, &budget),
+            )
+            .await
+        };
         // Boxed, so that thousands of waiting tasks don't each have room for a request.
         let passing = Box::pin(async move {
             let mut pass = pin!(attempt.pass());
@@ -83,7 +92,7 @@ impl EvictionTask {
             tokio::select! {
                 biased;
                 result = &mut pass => return Some(result),
-                _ = timeout(turn_length, counted), if turn.is_some() => drop(turn),
+                _ = timeout(LONGEST_TURN, turn_over), if turn.is_some() => drop(turn),
             }
             if let Ok(result) = timeout_at(started + LONGEST_TURN, &mut pass).await {
                 return Some(result);
