@@ -43,6 +43,8 @@ impl PlanInput {
         choose: impl Fn(&Snapshot) -> Result<Vec<String>>,
         change: impl Fn(&mut Node),
     ) -> Result<Self> {
+        // By far the longest read, so it starts first.
+        let inventory = api.start_inventory();
         let mut read = ClusterRead::read(api, lease_namespace).await?;
         let nodes = choose(&read.snapshot)?;
         let leaving = with_other_drains(&read.snapshot, &nodes);
@@ -56,7 +58,7 @@ impl PlanInput {
         preview.now = api.clock().now();
         let movers = Vec::from_iter(movers(preview, &nodes).into_iter().cloned());
         // It has every pod of the cluster, which a plan that moves none can do without.
-        let inventory = OptionFuture::from((!movers.is_empty()).then(|| api.inventory()));
+        let inventory = OptionFuture::from((!movers.is_empty()).then_some(inventory));
         let (unseen, inventory) =
             tokio::join!(evidence::read_for_plan(api, preview, &leaving), inventory);
         preview.inventory = inventory.unwrap_or_default();

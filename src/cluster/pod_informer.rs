@@ -22,7 +22,7 @@ use super::{
 use crate::model::Pod;
 
 /// How many joining nodes are listed at once, in each of the two priorities.
-const LISTS_AT_ONCE: usize = 4;
+const LISTS_AT_ONCE: usize = 8;
 
 /// A cache that is behind takes 3 s to say so, so it isn't asked again for this long.
 const AVOID_CACHE: Duration = Duration::from_secs(30);

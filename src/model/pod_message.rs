@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
@@ -113,6 +113,18 @@ impl From<Value> for RawFields {
     }
 }
 
+#[derive(Deserialize)]
+struct OwnedFields {
+    #[serde(rename = "f:spec")]
+    spec: OwnedSpecFields,
+}
+
+#[derive(Deserialize)]
+struct OwnedSpecFields {
+    #[serde(rename = "f:nodeName")]
+    node_name: Option<IgnoredAny>,
+}
+
 impl PodManager {
     pub fn owns_node_name(&self) -> bool {
         // These are half of a pod's bytes, so the few that might are parsed, and no others.
@@ -120,8 +132,8 @@ impl PodManager {
             .fields
             .as_ref()
             .filter(|it| it.json.contains("f:nodeName"));
-        let fields = fields.and_then(|it| serde_json::from_str::<Value>(&it.json).ok());
-        fields.is_some_and(|it| !it["f:spec"]["f:nodeName"].is_null())
+        let fields = fields.and_then(|it| serde_json::from_str::<OwnedFields>(&it.json).ok());
+        fields.is_some_and(|it| it.spec.node_name.is_some())
     }
 }
 

@@ -77,7 +77,11 @@ fn uncordon_lifts_the_drain_taint_alone_and_is_not_fought() {
     assert!(cluster.is_cordoned("a") && cluster.has_taint("a", KEY));
     let output = cluster.cli("uncordon a");
 
-    assert!(output.stderr.contains("`kubectl taint node a spot:NoSchedule-`"));
+    assert!(
+        output
+            .stderr
+            .contains("`kubectl taint node a spot:NoSchedule-`")
+    );
     output.success();
     holds_for(secs(2), "a is uncordoned", || !cluster.is_cordoned("a"));
     let kept = [KEY, "spot", "theirs"].map(|key| cluster.has_taint("a", key));
