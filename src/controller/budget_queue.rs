@@ -16,6 +16,8 @@ const RETRY_SPACING: Duration = Duration::from_millis(500);
 /// An eviction that meets the disruption controller's write to the budget sleeps half a second in
 /// the server. It needs the budget for only a few milliseconds, so the next pod doesn't sit that out.
 const SHORTEST_TURN: Duration = Duration::from_millis(15);
+/// How long the disruption controller may take to follow an eviction with a write of its own.
+pub const LONGEST_RECOUNT: Duration = Duration::from_millis(40);
 /// A call that hangs holds up other pods for this long.
 pub const LONGEST_TURN: Duration = Duration::from_millis(500);
 

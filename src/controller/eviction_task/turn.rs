@@ -9,16 +9,12 @@ use tokio::{
 };
 
 use super::{EvictionTask, NextAttempt, sleep_or_wait};
-use crate::{
-    controller::{
-        budget_queue::{BudgetQueue, LONGEST_TURN},
-        context::Context,
-        gate::{Attempt, AttemptResult},
-        queued_view::QueuedView,
-        slots::Lane,
-        store::State,
-    },
-    model::Time,
+use crate::controller::{
+    budget_queue::{BudgetQueue, LONGEST_RECOUNT, LONGEST_TURN},
+    context::Context,
+    gate::{Attempt, AttemptResult},
+    queued_view::QueuedView,
+    slots::Lane,
 };
 
 impl EvictionTask {
@@ -44,6 +40,13 @@ impl EvictionTask {
             .await;
             let shares_budget = self.has_budget && next.lane == Lane::Ordinary;
             let turn = OptionFuture::from(shares_budget.then(|| budget.turn.lock())).await;
+            if turn.is_some() {
+                let recount = Box::pin(timeout(
+                    LONGEST_RECOUNT,
+                    self.wait_for_recount(&context, &budget),
+                ));
+                let _ = recount.await;
+            }
             let open = slots.open.acquire().await;
             (
                 turn,
@@ -109,15 +112,26 @@ impl EvictionTask {
 
     /// The server writes the budget first and then the pod, so the next eviction can start meanwhile.
     async fn wait_until_counted(&self, context: &Context, budget: &BudgetQueue) {
-        let is_counted = |state: &mut State, now: Time| {
-            QueuedView::of(&state.snapshot, &self.queued, now).is_some_and(|it| it.is_counted())
-        };
         loop {
             budget.changes.notified().await;
-            if context.store.with(is_counted) {
+            if self.is(context, |it| it.is_counted()) {
                 return;
             }
         }
+    }
+
+    /// An eviction that is sent now would conflict with the disruption controller's write.
+    async fn wait_for_recount(&self, context: &Context, budget: &BudgetQueue) {
+        while self.is(context, |it| it.awaits_recount()) {
+            budget.changes.notified().await;
+        }
+    }
+
+    /// False once the pod isn't due.
+    fn is(&self, context: &Context, test: fn(&QueuedView) -> bool) -> bool {
+        context.store.with(|state, now| {
+            QueuedView::of(&state.snapshot, &self.queued, now).is_some_and(|it| test(&it))
+        })
     }
 
     /// Takes a slot for an eviction that is likely to be refused, unless its budget opens first.
@@ -133,10 +147,7 @@ impl EvictionTask {
                 slot = &mut slot => return slot.ok(),
                 () = budget.changes.notified() => {}
             }
-            let view = |state: &mut State, now: Time| {
-                QueuedView::of(&state.snapshot, &self.queued, now).map(|it| it.is_likely_refused())
-            };
-            if context.store.with(view) != Some(true) {
+            if !self.is(context, |it| it.is_likely_refused()) {
                 return None;
             }
         }
