@@ -12,6 +12,13 @@ fn plan(cluster: &Cluster, node: &str) -> Value {
     cluster.cli(&format!("plan {node} {DRAIN} -o json")).json()
 }
 
+fn wait_ready(cluster: &Cluster, stateful_set: &str) {
+    wait_until(&format!("{stateful_set} to be Ready"), || {
+        let set = cluster.get(&format!("statefulsets/{stateful_set}"));
+        set["status"]["readyReplicas"] == set["spec"]["replicas"]
+    });
+}
+
 fn of_operator(object: Manifest, name: &str) -> Manifest {
     let owner = json!({
         "apiVersion": "example.com/v1", "kind": "Database", "name": name, "uid": name,
@@ -34,10 +41,12 @@ fn the_pods_of_another_drain_take_room_and_stop_serving() {
         with_cpus(node("a"), "4"),
         asking(workload("StatefulSet", "first"), "3"),
     ]);
+    wait_ready(&cluster, "first");
     cluster.create([
         with_cpus(node("b"), "4"),
         asking(workload("StatefulSet", "second"), "3"),
     ]);
+    wait_ready(&cluster, "second");
     let pair = ["a", "b"].map(|it| of_operator(pod(&format!("pair-{it}")).on(it), "pair"));
     cluster.create(pair);
     cluster.create([with_cpus(node("spare"), "4")]);
@@ -88,6 +97,8 @@ fn a_budget_that_guards_data_is_named_and_no_harmful_fix_is_offered() {
     let pair = workload("StatefulSet", "pair").set("spec.replicas", 2);
     let managed = of_operator(pod("managed").on("a").label("app", "managed"), "pg");
     cluster.create([node("a"), pair, workload("StatefulSet", "sole"), managed]);
+    wait_ready(&cluster, "pair");
+    wait_ready(&cluster, "sole");
     cluster.kubectl("label pod pair-0 role=primary");
     let primary = budget("pair").set("spec.selector.matchLabels.role", "primary");
     let budgets = [
@@ -121,6 +132,7 @@ fn no_autoscaler_helps_a_pod_that_names_its_node() {
     let tied = workload("StatefulSet", "db").pod_spec("nodeSelector", json!({label: "a"}));
     let scaled = node("b").label("karpenter.sh/nodepool", "general");
     cluster.create([node("a").label(label, "a"), scaled, tied]);
+    wait_ready(&cluster, "db");
 
     let error = cluster.cli("drain a --dry-run").failure();
 
