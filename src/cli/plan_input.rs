@@ -57,7 +57,7 @@ impl PlanInput {
         cluster_read::read_pods_for_holds(api, &mut preview.snapshot, &nodes).await?;
         preview.now = api.clock().now();
         let movers = Vec::from_iter(movers(preview, &nodes).into_iter().cloned());
-        // It has every pod of the cluster, which a plan that moves none can do without.
+        // A plan that moves no pod needs no inventory, and dropping it stops the read.
         let inventory = OptionFuture::from((!movers.is_empty()).then_some(inventory));
         let (unseen, inventory) =
             tokio::join!(evidence::read_for_plan(api, preview, &leaving), inventory);

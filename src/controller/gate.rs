@@ -256,6 +256,7 @@ impl Attempt<'_> {
                         return Err(AttemptResult::Stale(IN_DOUBT));
                     }
                 }
+                // Without the permissions for a surge, an eviction that needs none goes ahead.
                 Err(error)
                     if error.lacks_permission() && !step::needs_state(pod, candidate.as_ref()) => {}
                 Err(error) => return Err(AttemptResult::Unread(error.to_string())),

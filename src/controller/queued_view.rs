@@ -52,8 +52,8 @@ impl<'a> QueuedView<'a> {
         statuses.any(|it| it.disrupted_pods.contains(&self.pod.name))
     }
 
-    /// Whether the disruption controller is about to write its budget's status. It is if it has only
-    /// the last eviction to take in. With more it is at its rate limit, and isn't worth waiting for.
+    /// Whether the disruption controller is about to write the budget's status. One disrupted pod
+    /// means that it is keeping up. More mean that it is at its rate limit, and isn't worth waiting for.
     pub fn awaits_recount(&self) -> bool {
         let mut statuses = self.budgets.iter().filter_map(|it| it.status.as_ref());
         statuses.any(|it| it.disrupted_pods.len() == 1 && it.disruptions_allowed > 0)

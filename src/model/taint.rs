@@ -59,7 +59,7 @@ impl Taint {
         }
     }
 
-    /// The words by which `kubectl taint` removes it, and not the key's other effects.
+    /// The argument that makes `kubectl taint` remove it, and keep the key's other effects.
     pub fn removal(&self) -> String {
         format!("{}:{}-", self.key, self.effect)
     }

@@ -114,7 +114,7 @@ impl EvictionTask {
     async fn wait_until_counted(&self, context: &Context, budget: &BudgetQueue) {
         loop {
             budget.changes.notified().await;
-            if self.is(context, |it| it.is_counted()) {
+            if self.pod_matches(context, |it| it.is_counted()) {
                 return;
             }
         }
@@ -122,13 +122,13 @@ impl EvictionTask {
 
     /// An eviction that is sent now would conflict with the disruption controller's write.
     async fn wait_for_recount(&self, context: &Context, budget: &BudgetQueue) {
-        while self.is(context, |it| it.awaits_recount()) {
+        while self.pod_matches(context, |it| it.awaits_recount()) {
             budget.changes.notified().await;
         }
     }
 
-    /// False once the pod isn't due.
-    fn is(&self, context: &Context, test: fn(&QueuedView) -> bool) -> bool {
+    /// Asks the snapshot about the pod. False once the pod isn't due.
+    fn pod_matches(&self, context: &Context, test: fn(&QueuedView) -> bool) -> bool {
         context.store.with(|state, now| {
             QueuedView::of(&state.snapshot, &self.queued, now).is_some_and(|it| test(&it))
         })
@@ -147,7 +147,7 @@ impl EvictionTask {
                 slot = &mut slot => return slot.ok(),
                 () = budget.changes.notified() => {}
             }
-            if !self.is(context, |it| it.is_likely_refused()) {
+            if !self.pod_matches(context, |it| it.is_likely_refused()) {
                 return None;
             }
         }

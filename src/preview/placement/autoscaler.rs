@@ -7,7 +7,7 @@ const KARPENTER_LABELS: [&str; 2] = ["karpenter.sh/nodepool", "karpenter.sh/prov
 /// The labels by which its manifests and its chart name Cluster Autoscaler's pod.
 const APP_LABELS: [&str; 3] = ["app", "k8s-app", "app.kubernetes.io/name"];
 
-/// Whether a new node could take the pod's replacement. None has an old one's name or local disks.
+/// Whether a new node could take the pod's replacement. It has a new name, and no local volume.
 pub fn could_help(inventory: &Inventory, Incoming { pod, info }: Incoming) -> bool {
     let volumes = inventory.volumes_of(info);
     let mut affinities = volumes.filter_map(|(_, it)| it.spec.node_affinity.required.as_ref());

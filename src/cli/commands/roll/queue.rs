@@ -65,7 +65,7 @@ pub async fn roll_all(round: &Round<'_>, nodes: &[Node]) -> (Vec<NodeSummary>, R
     (nodes.iter().map(summarize).collect(), ending)
 }
 
-/// Checks the node as `drain` does, unless this round has no drain of it left.
+/// Checks the node as `drain` does, unless its command has succeeded already.
 async fn check(round: &Round<'_>, node: &Node, in_progress: Vec<Node>) -> Result<()> {
     if roll::phase_in(node, &round.id) > Some(RollPhase::RunningCommand) {
         return Ok(());
@@ -73,6 +73,7 @@ async fn check(round: &Round<'_>, node: &Node, in_progress: Vec<Node>) -> Result
     let others: Vec<String> = in_progress.into_iter().map(|it| it.name).collect();
     let check = async {
         round.drainer.check_turn(&node.name, &others).await?;
+        // Waits until it is known whether another node has failed.
         drop(round.failure_in_doubt.write().await);
         Ok(())
     };
